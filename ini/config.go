@@ -134,8 +134,8 @@ type Entry struct {
 
 // ServerClients is a line of [APPLICATION_CLIENTS_MAP].
 type ServerClients struct {
-	Server  string
-	Clients []string // names, addresses or prefixes, unresolved
+	Server  string   `json:"server"`
+	Clients []string `json:"clients"` // names, addresses or prefixes, unresolved
 }
 
 // SNMP is [SNMP].

@@ -1,0 +1,81 @@
+package ini
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mrb-broker/mrb/internal/names"
+)
+
+const (
+	envSection     = "MRB_ENV"
+	snmpSection    = "SNMP"
+	localSection   = "APPLICATIONS_LIST"
+	remoteSection  = "REMOTE_APPLICATIONS_LIST"
+	clientsSection = "APPLICATION_CLIENTS_MAP"
+	tuningSection  = "APPLICATION" // followed by a name
+)
+
+// A table is a section of declared keys. Reading, Effective and the manual all
+// follow the tables, so a new section is one more of them.
+type table struct {
+	section string
+	keys    []key
+	check   func(at place, given keySet) // derives defaults, and checks keys against each other
+}
+
+// tables returns the sections that occur once, bound to c's fields.
+func (c *Config) tables() []table {
+	return []table{
+		{envSection, c.envKeys(), c.checkEnv},
+		{snmpSection, c.SNMP.keys(), c.SNMP.check},
+	}
+}
+
+// declarations returns every table, bound to nothing that is kept.
+func declarations() []table {
+	return append(new(Config).tables(), table{section: tuningSection + " name", keys: new(Application).keys()})
+}
+
+// findKey returns the key of that name and its section, or nil.
+func findKey(name string) (section string, k *key) {
+	for _, t := range declarations() {
+		if k := lookup(t.keys, name); k != nil {
+			return t.section, k
+		}
+	}
+	return "", nil
+}
+
+var (
+	tuningHeader = regexp.MustCompile(`(?i)^` + tuningSection + `(?:\s+(.*))?$`)
+	olderHeader  = regexp.MustCompile(`^MRB_EXECUTABLES?_LIST$`)
+)
+
+// sectionName returns the declared spelling of what stands in a header's brackets.
+func sectionName(written string) (string, error) {
+	known := []string{localSection, remoteSection, clientsSection}
+	for _, t := range new(Config).tables() {
+		known = append(known, t.section)
+	}
+	name := strings.ToUpper(strings.Join(strings.Fields(names.Key(written)), "_"))
+	if slices.Contains(known, name) {
+		return name, nil
+	}
+	if match := tuningHeader.FindStringSubmatch(written); match != nil {
+		application, _ := unquote(match[1])
+		application, err := applicationName(application)
+		return tuningSection + " " + application, err
+	}
+	if olderHeader.MatchString(name) {
+		return "", errors.New("this is the older name of [" + localSection + "]; rename it, and move each start count to the fifth field: " +
+			"\"App = engine,,,2\" becomes \"App = engine,,,,2\"")
+	}
+	if meant := nearest(name, known); meant != "" {
+		return "", fmt.Errorf("unknown section; did you mean [%s]?", meant)
+	}
+	return "", fmt.Errorf("unknown section; write [%s] or [%s name]", strings.Join(known, "], ["), tuningSection)
+}
