@@ -122,7 +122,7 @@ func (m *Monitor) trap(e Event) {
 }
 
 // Logger takes the broker's other messages, and stays valid across reloads. The
-// fields application and engine let Lines find a message; its text names them itself.
+// fields application and engine let Lines find a message.
 func (m *Monitor) Logger() *zerolog.Logger { return m.logs.Logger() }
 
 // Output logs a line that an engine printed on stdout or stderr. line is borrowed.

@@ -40,7 +40,7 @@ type watchedApplication struct {
 	waits              window
 	refusals, timeouts tally
 	fullAt             time.Time // of the last refusal
-	fullWith           int       // pending then
+	startedThen        uint64
 	engines            map[uint64]*watchedEngine
 }
 
@@ -104,14 +104,14 @@ func (o *observation) waitTime(w *watchedApplication, s Sample) {
 
 func (o *observation) queue(w *watchedApplication, s Sample) {
 	if w.refusals.update(s.Refused) {
-		w.fullAt, w.fullWith = o.now, s.Pending
+		w.fullAt, w.startedThen = o.now, s.Started
 	}
 	if n := w.refusals.unreported; n > 0 && o.raise(Event{Kind: QueueFull, Application: s.Application},
 		"The queue reached QueueMaxSize and refused %s for %s.", text.Count(n, "request"), s.Application) {
 		w.refusals.unreported = 0
 	}
 	// Silence alone is no recovery: the requesters may just have given up.
-	if o.now.Sub(w.fullAt) >= queueCalm && s.Pending < max(w.fullWith, 1) {
+	if o.now.Sub(w.fullAt) >= queueCalm && (s.Pending == 0 || s.Started > w.startedThen) {
 		o.raise(Event{Kind: QueueRecovered, Application: s.Application}, "The queue takes requests for %s again.", s.Application)
 	}
 }

@@ -2,7 +2,6 @@ package logs
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -128,15 +127,16 @@ func (f *file) rotate(full fs.FileInfo) error {
 	if info, _ := os.Lstat(f.path); !os.SameFile(info, full) {
 		return nil // someone else has moved it
 	}
-	if f.maxFiles == 0 {
-		return os.Remove(f.path)
-	}
-	for n := f.maxFiles - 1; n > 0; n-- {
-		if err := os.Rename(f.rotated(n), f.rotated(n+1)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	return f.shift(f.path, 1)
+}
+
+// shift makes from the nth rotated file. The last one that is kept is overwritten.
+func (f *file) shift(from string, n int) error {
+	to := fmt.Sprintf("%s.%d", f.path, n)
+	if _, err := os.Lstat(to); err == nil && n < f.maxFiles {
+		if err := f.shift(to, n+1); err != nil {
 			return err
 		}
 	}
-	return os.Rename(f.path, f.rotated(1))
+	return os.Rename(from, to)
 }
-
-func (f *file) rotated(n int) string { return fmt.Sprintf("%s.%d", f.path, n) }

@@ -157,7 +157,7 @@ func (l *Logs) Dropped() uint64 { return l.dropped.Load() }
 
 func (l *Logs) reportLosses(final bool) {
 	for _, f := range l.quota.renew(final) {
-		l.logger.Warn().Str("application", f.application).Uint64("engine", f.engine).
+		l.logger.Warn().Str("event", "output_dropped").Str("application", f.application).Uint64("engine", f.engine).
 			Msgf("Engine %d of %s printed too much: %d bytes of its output were dropped.", f.engine, f.application, f.bytes)
 	}
 	l.mu.Lock()

@@ -23,7 +23,8 @@ const (
 )
 
 // Logger takes the broker's own messages. The fields application (a string) and
-// engine (a number) say what a message is about; its text names them itself.
+// engine (a number) say what a message is about. One with the field event is a
+// whole sentence, so people are shown no fields with it.
 func (l *Logs) Logger() *zerolog.Logger { return &l.logger }
 
 // Activity writes a line of the ActivityLog.
@@ -78,8 +79,8 @@ func decode(encoded []byte) (api.Line, error) {
 	line := api.Line{Time: time.Now(), Level: "info"}
 	further := ""
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		switch value := fmt.Sprint(fields[key]); key {
-		case "time", "event", "host":
+		value := fmt.Sprint(fields[key])
+		switch key {
 		case "level":
 			line.Level = value
 		case "message":
@@ -88,7 +89,8 @@ func decode(encoded []byte) (api.Line, error) {
 			line.Application = text.Escape(value)
 		case "engine":
 			line.Engine, _ = strconv.ParseUint(value, 10, 64)
-		default:
+		}
+		if fields["event"] == nil && key != "time" && key != "level" && key != "message" {
 			further += " " + key + "=" + value
 		}
 	}
@@ -103,7 +105,7 @@ func (l *Logs) addJSON(c class, encoded []byte) {
 
 // show gives a line that is already escaped to the ring and the console.
 func (l *Logs) show(c class, line api.Line) {
-	l.ring.add(line)
+	l.ring.add(c, line)
 	if console := l.sinks[toConsole]; console != nil {
 		console.add(c, consoleLine(line, l.colour))
 	}

@@ -82,12 +82,12 @@ func (l *lane) pop() (size int) {
 	return size
 }
 
-func (r *ring) add(line api.Line) {
+func (r *ring) add(c class, line api.Line) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.last++
 	line.Number = r.last
-	if line.Stream != "" {
+	if c == outputLines {
 		r.addOutput(line)
 	} else {
 		r.own.push(line)

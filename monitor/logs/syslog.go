@@ -12,9 +12,7 @@ import (
 )
 
 var facilities = map[string]syslog.Priority{
-	"kern": syslog.LOG_KERN, "user": syslog.LOG_USER, "mail": syslog.LOG_MAIL, "daemon": syslog.LOG_DAEMON,
-	"auth": syslog.LOG_AUTH, "syslog": syslog.LOG_SYSLOG, "lpr": syslog.LOG_LPR, "news": syslog.LOG_NEWS,
-	"uucp": syslog.LOG_UUCP, "cron": syslog.LOG_CRON, "authpriv": syslog.LOG_AUTHPRIV, "ftp": syslog.LOG_FTP,
+	"daemon": syslog.LOG_DAEMON, "user": syslog.LOG_USER,
 	"local0": syslog.LOG_LOCAL0, "local1": syslog.LOG_LOCAL1, "local2": syslog.LOG_LOCAL2, "local3": syslog.LOG_LOCAL3,
 	"local4": syslog.LOG_LOCAL4, "local5": syslog.LOG_LOCAL5, "local6": syslog.LOG_LOCAL6, "local7": syslog.LOG_LOCAL7,
 }
@@ -28,7 +26,7 @@ type daemon struct {
 }
 
 func openSyslog(cfg *ini.Config) (io.WriteCloser, error) {
-	facility, ok := facilities[strings.ToLower(cfg.Syslog)]
+	facility, ok := facilities[cfg.Syslog]
 	if !ok {
 		return nil, fmt.Errorf("%q is not a facility; use daemon, user or local0 to local7", cfg.Syslog)
 	}

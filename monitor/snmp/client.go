@@ -2,7 +2,6 @@ package snmp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -81,8 +80,8 @@ func (s *settings) attempt(ctx context.Context, address string, trap []gosnmp.Sn
 	client.Timeout = attemptTime
 	reply, err := client.SendTrap(gosnmp.SnmpTrap{Variables: trap, IsInform: s.Inform})
 	switch {
-	case errors.Is(err, gosnmp.ErrMaxRetriesExceeded):
-		return errors.New("no acknowledgement came; check the address, and that the receiver accepts these credentials")
+	case err != nil && s.Inform:
+		return fmt.Errorf("no acknowledgement came (%w); check the address, and that the receiver accepts these credentials", err)
 	case err != nil:
 		return err
 	case reply.PDUType == gosnmp.Report || reply.Error != gosnmp.NoError:

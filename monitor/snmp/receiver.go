@@ -15,12 +15,13 @@ const queueSize = 1024
 
 // receiver is the queue and the goroutine of one NMSAddress.
 type receiver struct {
-	sender  *Sender
-	address string
-	queue   chan []gosnmp.SnmpPDU
-	worker  *crew.Worker
-	missed  atomic.Uint64 // not yet reported
-	failing bool
+	sender   *Sender
+	address  string
+	settings atomic.Pointer[settings] // its own, so that it never gets credentials meant for its successor
+	queue    chan []gosnmp.SnmpPDU
+	worker   *crew.Worker
+	missed   atomic.Uint64 // not yet reported
+	failing  bool
 }
 
 // add makes room by dropping the oldest trap: the newest tell the present state.
@@ -59,7 +60,7 @@ func (r *receiver) run(ctx context.Context) {
 }
 
 func (r *receiver) send(ctx context.Context, trap []gosnmp.SnmpPDU) {
-	err := r.sender.settings.Load().deliver(ctx, r.address, trap)
+	err := r.settings.Load().deliver(ctx, r.address, trap)
 	switch {
 	case err == nil:
 		r.reportMissed()

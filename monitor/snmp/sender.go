@@ -2,6 +2,7 @@
 package snmp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -74,13 +75,13 @@ func (s *Sender) commit(next *settings) {
 	}
 	receivers := map[string]*receiver{}
 	for _, address := range next.NMSAddress {
-		if s.receivers[address] != nil {
-			receivers[address] = s.receivers[address]
-		} else if receivers[address] == nil {
-			r := &receiver{sender: s, address: address, queue: make(chan []gosnmp.SnmpPDU, queueSize)}
+		r := cmp.Or(receivers[address], s.receivers[address])
+		if r == nil {
+			r = &receiver{sender: s, address: address, queue: make(chan []gosnmp.SnmpPDU, queueSize)}
 			r.worker = s.crew.Add(r.run)
-			receivers[address] = r
 		}
+		r.settings.Store(next)
+		receivers[address] = r
 	}
 	for address, r := range s.receivers {
 		if receivers[address] == nil {
