@@ -125,8 +125,9 @@ func survivors(table snapshot, recorded []record) (found []identity) {
 		}
 		marks[rec.mark] = rec.mark != 0
 	}
+	own := syscall.Getpgrp() // whatever runs beside us is no engine, even with an inherited mark
 	for _, e := range table.entries {
-		if groups[e.pid] || groups[e.group] || marks[markOf(e.pid)] {
+		if groups[e.pid] || groups[e.group] || e.group != own && marks[markOf(e.pid)] {
 			found = append(found, e.identity)
 		}
 	}

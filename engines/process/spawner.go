@@ -9,7 +9,8 @@
 //   - Windows: a job object.
 //
 // On Linux a program with an open Spawner may run other children through os/exec only in
-// its own process group. Any child outside that group is taken for an adopted orphan.
+// its own process group. Any child outside that group is taken for an adopted orphan,
+// so Contain is for programs that have no Spawner.
 package process
 
 import (
@@ -45,7 +46,7 @@ type Spawner struct {
 	starts chan func() // run by the starting thread
 	opened atomic.Bool
 	closed chan struct{}
-	close  sync.Once
+	stop   sync.Once
 	wg     sync.WaitGroup
 
 	running  sync.Map   // a set of *Process
@@ -74,7 +75,7 @@ func (s *Spawner) Open() (killed int, err error) {
 // not killed; those not yet asked to end are asked now. Nothing watches them any
 // more, so their Done never closes.
 func (s *Spawner) Close() {
-	s.close.Do(func() { close(s.closed) })
+	s.stop.Do(func() { close(s.closed) })
 	s.wg.Wait()
 }
 

@@ -76,7 +76,7 @@ func walk(v view, roots []identity) (found []entry) {
 			add(e)
 		}
 	}
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // found grows as we go
 		for _, pid := range v.children(found[i].pid) {
 			if e, ok := v.inspect(pid); ok && e.parent == found[i].pid {
 				add(e)
