@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -30,7 +29,8 @@ func compose(name string) string { return norm.NFC.String(name) }
 const longestName = 255
 
 func applicationName(written string) (string, error) {
-	name := compose(trim(written))
+	name, _ := unquote(written)
+	name = compose(trim(name))
 	switch {
 	case name == "":
 		return "", errors.New("the application's name is missing; write it")
@@ -68,7 +68,7 @@ func (c *Config) readApplications(sections []section, r *report) {
 			d.tuning = append(d.tuning, s.lines...)
 		case localSection, remoteSection:
 			for _, l := range s.lines {
-				if name, err := entryName(l); entryPlace(r, s.name, l.key).accept(err) {
+				if name, err := applicationName(l.key); entryPlace(r, s.name, l.key).accept(err) {
 					d := draftOf(name)
 					c.addEntry(d, l.value, entryPlace(r, s.name, d.Name))
 					listed = append(listed, d.Name)
@@ -84,24 +84,14 @@ func (c *Config) readApplications(sections []section, r *report) {
 
 func entryPlace(r *report, section, name string) place { return r.in(section).at(clip(name, ",")) }
 
-// entryName refuses a key that slipped into a list. As an application, a
-// password would guard nothing, and would be shown as a command.
-func entryName(l line) (string, error) {
-	name, _ := unquote(l.key)
-	_, variable := variableName(name)
-	if _, k := findKey(name); variable || k != nil && (k.secret || !strings.Contains(l.value, ",")) {
-		return "", misplaced(name)
-	}
-	return applicationName(name)
-}
-
 // finish reads the application's section, derives what it leaves out, and checks the whole.
 func (c *Config) finish(d *draft, listed []string, r *report) {
 	a, in := &d.Application, r.in(tuningSection+" "+d.Name)
 	a.Filters, a.QueueMaxSize = c.Filters, c.QueueMaxSize
 	keys := a.keys()
 	given := readKeys(keys, a.readVariables(d.tuning, in), in)
-	if d.broken || given["Kind"] && a.Kind == "" || given["Addresses"] && len(a.Addresses) == 0 && r.err() != nil {
+	a.OwnQueue = given["QueueMaxSize"]
+	if d.broken || given["Kind"] && a.Kind == "" || given["Addresses"] && len(a.Addresses) == 0 {
 		return // every check below would only echo that fault
 	}
 	if a.Kind == "" {
@@ -165,10 +155,4 @@ func (a *Application) checkSource(listed []string, in place) {
 		return
 	}
 	in.at("Kind").failf("no entry has this name, and only native engines can be started by hand; %s", fix)
-}
-
-// uses says whether the local command holds the placeholder.
-func (a *Application) uses(placeholder string) bool {
-	e := a.local()
-	return e != nil && slices.ContainsFunc(e.Command, func(word string) bool { return strings.Contains(word, placeholder) })
 }

@@ -111,6 +111,7 @@ type Tuning struct {
 	LoadBalancingPriority int
 	Filters               filters.List // its own, else the broker's
 	QueueMaxSize          int          // its own, else the broker's
+	OwnQueue              bool         // QueueMaxSize is its own, and not the broker's, which applications share
 	Env                   []string     // NAME=value, sorted
 	Sticky                bool
 	ControlHeaders        bool

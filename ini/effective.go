@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -71,6 +72,9 @@ func (c *Config) Effective() Effective {
 	}
 	for _, a := range c.Applications {
 		shown := EffectiveApplication{a.Name, []EffectiveEntry{}, settings(a.keys())}
+		if !a.OwnQueue {
+			shown.Settings = slices.DeleteFunc(shown.Settings, func(s Setting) bool { return s.Key == "QueueMaxSize" })
+		}
 		for _, e := range a.Entries {
 			e.WorkDir, e.Password = c.relative(e.WorkDir), masked(e.Password)
 			shown.Entries = append(shown.Entries, EffectiveEntry(e))

@@ -25,11 +25,13 @@ const (
 // many or too few puts the password in another field.
 
 func (c *Config) addEntry(d *draft, written string, at place) {
-	parse := c.parseLocal
+	var e Entry
+	var err error
 	if at.section == remoteSection {
-		parse = c.parseRemote
+		e, err = c.parseRemote(written)
+	} else {
+		e, err = c.parseLocal(written, at)
 	}
-	e, err := parse(written, at)
 	if !at.accept(err) {
 		d.broken = true
 		return
@@ -67,18 +69,18 @@ func (c *Config) parseLocal(written string, at place) (e Entry, err error) {
 	}
 	e.User = textField(fields, 2)
 	switch password := textField(fields, 3); {
-	case digits.MatchString(password) && (e.User == "" || len(fields) == 4):
+	case digits.MatchString(password) && (e.User == "" || len(fields) < 6):
 		return e, errors.New("the fourth field is the OS password, but it looks like a count, as in the older four-field form; write " + localShape)
 	case password != "":
 		at.warnf("the OS password is not used, since the broker changes user by its own privilege; remove it")
 	}
 	if e.WorkDir, err = c.resolve(textField(fields, 1)); err != nil {
-		err = fmt.Errorf("the work dir %w", err)
+		err = fmt.Errorf("work dir: %w", err)
 	}
 	return e, err
 }
 
-func (c *Config) parseRemote(written string, at place) (e Entry, err error) {
+func (c *Config) parseRemote(written string) (e Entry, err error) {
 	fields, err := splitEntry(written, 3)
 	if err != nil {
 		return e, err
@@ -89,11 +91,16 @@ func (c *Config) parseRemote(written string, at place) (e Entry, err error) {
 	if e.Start, e.Max, err = parseCounts(fields, 3, remoteShape); err != nil {
 		return e, err
 	}
-	if name := textField(fields, 2); digits.MatchString(name) && len(fields) < 5 {
+	if len(fields) == 3 && !quoted.MatchString(fields[2]) {
+		fields[2] = spaceComment.ReplaceAllString(fields[2], "")
+	}
+	name := textField(fields, 2)
+	if digits.MatchString(name) && len(fields) < 5 {
 		return e, errors.New("the third field is the loader's application, but it looks like a count; write " + remoteShape)
-	} else if name != "" {
+	}
+	if name != "" {
 		if e.RemoteName, err = applicationName(name); err != nil {
-			return e, fmt.Errorf("in the third field, %w", err)
+			return e, fmt.Errorf("third field: %w", err)
 		}
 	}
 	if len(fields) > 1 {
@@ -102,7 +109,7 @@ func (c *Config) parseRemote(written string, at place) (e Entry, err error) {
 		}
 	}
 	if e.Password = cmp.Or(e.Password, c.PasswordSupervisor); err != nil {
-		err = fmt.Errorf("the password %w", err)
+		err = fmt.Errorf("password: %w", err)
 	}
 	return e, err
 }
@@ -155,12 +162,9 @@ func (c *Config) checkEntry(a *Application, e Entry, r *report) {
 }
 
 func (c *Config) checkProgram(e Entry, env []string, at place) {
-	if strings.Contains(e.WorkDir+e.Command[0], "{slot}") {
-		return // known only at the start of an engine
-	}
 	if info, err := os.Stat(e.WorkDir); err != nil || !info.IsDir() {
 		at.warnf("the work dir %s is not a folder; create it, or put double quotes around a comma in the command", cite(c.relative(e.WorkDir)))
-	} else if _, err := e.Executable(env); err != nil {
+	} else if _, err := e.Executable(env); err != nil && !strings.Contains(e.Command[0], "{slot}") {
 		at.warnf("%s", err)
 	}
 }

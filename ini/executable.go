@@ -3,7 +3,6 @@ package ini
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,14 +30,12 @@ func (e Entry) Executable(env []string) (string, error) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(e.WorkDir, path)
 		}
-		path, err := filepath.Abs(path)
-		if err == nil {
-			path, err = exec.LookPath(path)
+		if found, err := exec.LookPath(path); err == nil {
+			return filepath.Abs(found)
 		}
-		if err == nil {
-			return path, nil
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			denied = true
 		}
-		denied = denied || errors.Is(err, fs.ErrPermission) && isFile(err)
 	}
 	shown := cite(clip(program, ","))
 	switch {
@@ -48,16 +45,6 @@ func (e Entry) Executable(env []string) (string, error) {
 		return "", fmt.Errorf("the program %s is not found%s; if it holds arguments, take them out of the quotes", shown, where)
 	}
 	return "", fmt.Errorf("the program %s is not found%s; install it, or correct its path", shown, where)
-}
-
-// isFile tells a program without permission from a folder of PATH that cannot be searched.
-func isFile(lookErr error) bool {
-	failure, ok := errors.AsType[*exec.Error](lookErr)
-	if !ok {
-		return false
-	}
-	_, err := os.Stat(failure.Name)
-	return err == nil
 }
 
 func searchPath(env []string) string {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/width"
+
 	"github.com/mrb-broker/mrb/filters"
 )
 
@@ -28,6 +30,9 @@ func (f field) value(written string) (string, error) {
 	if f.secret {
 		return exactValue(written)
 	}
+	if f.comment == anyComment { // a number or a keyword, which an input method may have typed full-width
+		written = width.Fold.String(written)
+	}
 	return plainValue(written, f.comment)
 }
 
@@ -39,7 +44,7 @@ func bind[T any](p *T, accepts string, comment *regexp.Regexp, parse func(string
 		get:     func() any { return show(*p) },
 		set: func(text string) error {
 			value, err := parse(text)
-			if _, taken := errors.AsType[caution](err); taken || err == nil {
+			if !refuses(err) {
 				*p = value
 			}
 			return err
@@ -152,7 +157,7 @@ func urlPath(p *string) field {
 }
 
 // A semicolon before a parameter, as in "text/plain ; charset=utf-8", starts no comment.
-var mediaComment = regexp.MustCompile(`(^|\s+)(#.*|;(\s*[\w-]*([^\w=-].*)?))$`)
+var mediaComment = regexp.MustCompile(`(^|\s+)(#.*|;[^=]*)$`)
 
 func mediaType(p *string) field {
 	f := matching(p, "a media type such as application/pdf", `^[\w.+-]+/[\w.+-]+(\s*;\s*[\w-]+=[ -~]+)?$`, trim)
@@ -179,18 +184,20 @@ const mask = "********"
 var errMask = errors.New("is the mask that mrb check prints; put the real value back")
 
 func secret(p *string, shortest int) field {
-	f := bind(p, "text", nil, func(text string) (string, error) {
+	accepts := "text"
+	if shortest > 1 {
+		accepts = fmt.Sprintf("%d characters or more", shortest)
+	}
+	f := bind(p, accepts, nil, func(text string) (string, error) {
 		switch {
 		case text == mask:
 			return "", errMask
 		case len(text) < shortest:
-			return "", fmt.Errorf("is too short; write %d characters or more", shortest)
+			return "", errors.New("is too short; write " + accepts)
 		}
 		return text, nil
 	}, asIs)
-	if f.secret = true; shortest > 1 {
-		f.accepts = fmt.Sprintf("%d characters or more", shortest)
-	}
+	f.secret = true
 	return f
 }
 

@@ -1,6 +1,7 @@
 package ini
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -104,7 +105,7 @@ func list[T any](p *[]T, item string, most int, parse func(string) (T, error)) f
 		if len(list) > most {
 			err = fmt.Errorf("has %d items; list %d at most", len(list), most)
 		}
-		return list, err
+		return list, cmp.Or(err, unless(len(list) > 0))
 	}, func(list []T) any {
 		shown := make([]string, len(list))
 		for i, value := range list {

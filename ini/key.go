@@ -42,7 +42,10 @@ func lookup(keys []key, name string) *key {
 	return &keys[i]
 }
 
-const errTwice = "is set twice, to different values; remove one"
+const (
+	setTwice  = "is set twice, to different values; remove one"
+	misplaced = "is a key of [%s]; move it there"
+)
 
 // readKeys sets each key's field from its line, or to its default if it has none or a blank one.
 func readKeys(keys []key, lines []line, in place) keySet {
@@ -69,7 +72,7 @@ func readKeys(keys []key, lines []line, in place) keySet {
 			value = fmt.Sprint(k.get())
 		}
 		if first, twice := earlier[k.name]; twice && first != value {
-			at.failf(errTwice)
+			at.failf(setTwice)
 		}
 		earlier[k.name] = value
 	}
@@ -103,8 +106,8 @@ func unknownKey(name string, keys []key) error {
 	if err := legible(name); err != nil {
 		return err
 	}
-	if err := misplaced(name); err != nil {
-		return err
+	if home := homeOf(name); home != "" {
+		return fmt.Errorf(misplaced, home)
 	}
 	word := firstWord.FindString(name)
 	if k := lookup(keys, word); k != nil {
@@ -118,15 +121,4 @@ func unknownKey(name string, keys []key) error {
 		return fmt.Errorf("unknown key; did you mean %s?", meant)
 	}
 	return errors.New("unknown key; remove it, or look up this section's keys in docs/configuration.md")
-}
-
-// misplaced says where a key belongs, if name is one.
-func misplaced(name string) error {
-	home, k := findKey(name)
-	if _, ok := variableName(name); ok {
-		home = tuningSection + " name"
-	} else if k == nil {
-		return nil
-	}
-	return fmt.Errorf("is a key of [%s]; move it there", home)
 }

@@ -5,21 +5,22 @@ package ini
 func (c *Config) CheckReload(old *Config) error {
 	r := newReport(c.Path)
 	in := r.in(envSection)
-	now, before := c.envKeys(), old.envKeys()
-	for _, name := range []string{"BrokerPort", "BindAddress", "DataDir"} {
-		is, was := lookup(now, name).get(), lookup(before, name).get()
-		if name == "DataDir" { // get gives it relative to each file
-			is, was = c.DataDir, old.DataDir
-		}
-		if is != was {
-			in.at(name).failf("changing it from %v to %v needs a restart; change it back, or restart the broker", was, is)
+	fixed := func(key string, was, is any) {
+		if was != is {
+			in.at(key).failf("changing it from %v to %v needs a restart; change it back, or restart the broker", was, is)
 		}
 	}
-	// A file that is cut short while it is saved must not open the broker.
-	for i, k := range now {
-		if k.secret && k.get() == "" && before[i].get() != "" {
-			in.at(k.name).failf("removing a password needs a restart; put it back, or restart the broker")
+	fixed("BrokerPort", old.BrokerPort, c.BrokerPort)
+	fixed("BindAddress", old.BindAddress, c.BindAddress)
+	fixed("DataDir", old.DataDir, c.DataDir)
+
+	// A file that is read while it is half saved must not open the broker.
+	kept := func(key, was, is string) {
+		if was != "" && is == "" {
+			in.at(key).failf("removing a password needs a restart; put it back, or restart the broker")
 		}
 	}
+	kept("PasswordSupervisor", old.PasswordSupervisor, c.PasswordSupervisor)
+	kept("PasswordQuery", old.PasswordQuery, c.PasswordQuery)
 	return r.err()
 }

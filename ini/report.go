@@ -67,13 +67,16 @@ type caution string
 
 func (c caution) Error() string { return string(c) }
 
+func refuses(err error) bool { return err != nil && !errors.As(err, new(caution)) }
+
 // accept reports err, if there is one, and says whether the value stands.
 func (p place) accept(err error) bool {
-	if c, ok := errors.AsType[caution](err); ok {
-		p.warnf("%s", c)
-	} else if err != nil {
+	if refuses(err) {
 		p.failf("%s", err)
 		return false
+	}
+	if err != nil {
+		p.warnf("%s", err)
 	}
 	return true
 }

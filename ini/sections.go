@@ -17,6 +17,8 @@ const (
 	remoteSection  = "REMOTE_APPLICATIONS_LIST"
 	clientsSection = "APPLICATION_CLIENTS_MAP"
 	tuningSection  = "APPLICATION" // followed by a name
+
+	anyTuningSection = tuningSection + " name"
 )
 
 // A table is a section of declared keys. Reading, Effective and the manual all
@@ -37,17 +39,20 @@ func (c *Config) tables() []table {
 
 // declarations returns every table, bound to nothing that is kept.
 func declarations() []table {
-	return append(new(Config).tables(), table{section: tuningSection + " name", keys: new(Application).keys()})
+	return append(new(Config).tables(), table{section: anyTuningSection, keys: new(Application).keys()})
 }
 
-// findKey returns the key of that name and its section, or nil.
-func findKey(name string) (section string, k *key) {
+// homeOf returns the section that has a key of this name, or "".
+func homeOf(name string) string {
+	if _, ok := variableName(name); ok {
+		return anyTuningSection
+	}
 	for _, t := range declarations() {
-		if k := lookup(t.keys, name); k != nil {
-			return t.section, k
+		if lookup(t.keys, name) != nil {
+			return t.section
 		}
 	}
-	return "", nil
+	return ""
 }
 
 var (
@@ -66,8 +71,7 @@ func sectionName(written string) (string, error) {
 		return name, nil
 	}
 	if match := tuningHeader.FindStringSubmatch(written); match != nil {
-		application, _ := unquote(match[1])
-		application, err := applicationName(application)
+		application, err := applicationName(match[1])
 		return tuningSection + " " + application, err
 	}
 	if olderHeader.MatchString(name) {
@@ -77,5 +81,5 @@ func sectionName(written string) (string, error) {
 	if meant := nearest(name, known); meant != "" {
 		return "", fmt.Errorf("unknown section; did you mean [%s]?", meant)
 	}
-	return "", fmt.Errorf("unknown section; write [%s] or [%s name]", strings.Join(known, "], ["), tuningSection)
+	return "", fmt.Errorf("unknown section; write [%s] or [%s]", strings.Join(known, "], ["), anyTuningSection)
 }

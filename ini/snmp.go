@@ -8,9 +8,9 @@ func (s *SNMP) keys() []key {
 	v3 := s.version("3")
 	return []key{
 		{name: "AverageWaitTime", initial: "3", field: seconds(&s.AverageWaitTime, 0),
-			meaning: "Send a trap when requests wait longer than this on average"},
+			meaning: "Send a trap when requests wait longer than this on average. 0: never"},
 		{name: "AverageProcessTime", initial: "30", field: seconds(&s.AverageProcessTime, 0),
-			meaning: "Send a trap when an engine's requests run longer than this on average"},
+			meaning: "Send a trap when an engine's requests run longer than this on average. 0: never"},
 		{name: "DelayThresholdTraps", initial: "1", field: span(&s.DelayThresholdTraps, time.Minute, 0),
 			meaning: "The least time between two threshold traps of one type"},
 		{name: "NMSAddress", field: addresses(&s.NMSAddress, 162),

@@ -1,7 +1,6 @@
 package ini
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,10 +8,7 @@ import (
 
 const variablePrefix = "Env."
 
-var (
-	validVariable = regexp.MustCompile(`^[\pL\pN_.()-]+$`)
-	placeholder   = regexp.MustCompile(`\$?\{\w{2,7}\}`)
-)
+var validVariable = regexp.MustCompile(`^[\pL\pN_.()-]+$`)
 
 func variableName(key string) (name string, ok bool) {
 	if len(key) < len(variablePrefix) || !strings.EqualFold(key[:len(variablePrefix)], variablePrefix) {
@@ -40,13 +36,13 @@ func (a *Application) readVariables(lines []line, in place) (rest []line) {
 		case value == mask:
 			at.accept(errMask)
 		case twice && first != value:
-			at.failf(errTwice)
+			at.failf(setTwice)
 		default:
 			values[name] = value
 		}
 	}
-	for _, name := range slices.Collect(maps.Keys(values)) {
-		a.Env = append(a.Env, name+"="+values[name])
+	for name, value := range values {
+		a.Env = append(a.Env, name+"="+value)
 	}
 	slices.Sort(a.Env)
 	return rest
@@ -68,51 +64,11 @@ func (a *Application) checkVariables(in place) {
 		for _, p := range placeholders() {
 			switch {
 			case !strings.Contains(value, p.name):
-			case !p.inVariables:
-				at.failf("%s is filled in only in the command; pass it as an argument", p.name)
+			case p.kind == Command: // it differs for each run, and variables are set for an engine
+				at.failf("%s is filled in only in the command; pass it there, as in: env NAME=%[1]s program", p.name)
 			default:
-				p.check(a.Kind, at)
+				p.check(a, at)
 			}
-		}
-	}
-}
-
-// A slot in a command that the broker fills.
-type blank struct {
-	name        string
-	kind        Kind // "" is any
-	inVariables bool
-}
-
-func placeholders() []blank {
-	return []blank{
-		{"{port}", HTTP, true},
-		{"{slot}", "", true},
-		{"{input}", Command, false},
-		{"{output}", Command, false},
-		{"{tmp}", Command, false},
-	}
-}
-
-func (p blank) check(kind Kind, at place) {
-	if p.kind != "" && p.kind != kind {
-		at.failf("%s is filled in only for Kind %s, and this application is %s; remove it, or set Kind = %s in the application's section", p.name, p.kind, kind, p.kind)
-	}
-}
-
-// checkPlaceholders passes over other text in braces, such as a script's, unless it looks like a typo.
-func (a *Application) checkPlaceholders(command []string, at place) {
-	var known []string
-	for _, p := range placeholders() {
-		known = append(known, strings.Trim(p.name, "{}"))
-		if a.uses(p.name) {
-			p.check(a.Kind, at)
-		}
-	}
-	for _, written := range placeholder.FindAllString(strings.Join(command, " "), -1) {
-		name := strings.Trim(written, "{}")
-		if meant := nearest(name, known); written[0] != '$' && meant != "" && meant != name {
-			at.warnf("%s is passed on as it is; did you mean {%s}?", written, meant)
 		}
 	}
 }
