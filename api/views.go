@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"strconv"
+	"time"
+)
 
 // Page is one page of a list. Next, when set, is the cursor of the next page.
 type Page[T any] struct {
@@ -221,3 +224,17 @@ type TrapResult struct {
 
 // Milliseconds gives d as the views do, to the microsecond.
 func Milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// PageOf returns the first limit of items, which are sorted by the position that
+// view gives, and follow the last page's cursor.
+func PageOf[S, T any](items []S, limit int, view func(S) (item T, position uint64)) Page[T] {
+	page := Page[T]{Items: make([]T, min(limit, len(items)))}
+	var last uint64
+	for i := range page.Items {
+		page.Items[i], last = view(items[i])
+	}
+	if len(items) > limit {
+		page.Next = strconv.FormatUint(last, 10)
+	}
+	return page
+}

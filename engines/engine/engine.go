@@ -68,7 +68,7 @@ func Serve(ctx context.Context, handler Handler, opts Options) error {
 	for delay := firstRedial; ; delay = min(2*delay, lastRedial) {
 		conn, err := dialer.Dial(ctx)
 		if err == nil {
-			s := newSession(conn, handler, &opts)
+			s := newSession(conn, handler, &opts, !spawned)
 			if err = s.run(ctx); s.welcomed {
 				delay = firstRedial
 			}

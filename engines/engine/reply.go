@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -56,7 +57,8 @@ func (w *Reply) Flush() error {
 }
 
 // Abort breaks the reply off. The requester gets the error ENGINE_FAILED with
-// err's text or, if the reply had begun, sees that it is incomplete.
+// err's text or, if the reply had begun, sees that it is incomplete. An
+// api.Error with the code RunTimeLimit keeps its code.
 func (w *Reply) Abort(err error) {
 	if w.err == nil {
 		w.err = err
@@ -88,6 +90,10 @@ func (w *Reply) finish() {
 		w.out.Conn.SendData(w.out.Stream, nil, true)
 	}
 	if w.err != nil {
-		w.out.Conn.SendError(w.out.Stream, api.Interrupted(api.EngineFailed, "%v", w.err))
+		code, detail := api.EngineFailed, w.err.Error()
+		if limit, ok := errors.AsType[*api.Error](w.err); ok && limit.Code == api.RunTimeLimit {
+			code, detail = limit.Code, limit.Detail
+		}
+		w.out.Conn.SendError(w.out.Stream, api.Interrupted(code, "%s", detail))
 	}
 }

@@ -6,19 +6,29 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
-var errTerminated = errors.New("the broker told this engine to end")
+var (
+	errTerminated   = errors.New("the broker told this engine to end")
+	errSilentBroker = errors.New("the broker does not answer I-AM-ALIVE")
+)
+
+// missedBeats unanswered I-AM-ALIVEs make an engine started by hand dial again.
+const missedBeats = 3
 
 // session is an engine's life on one link.
 type session struct {
 	conn    *wire.Conn
 	handler Handler
 	opts    *Options
+	byHand  bool
+
+	unanswered atomic.Int32
 
 	work  chan *exchange // never full: it has room for every thread
 	alive chan time.Duration
@@ -42,9 +52,9 @@ type exchange struct {
 	reply   Reply
 }
 
-func newSession(conn *wire.Conn, handler Handler, opts *Options) *session {
+func newSession(conn *wire.Conn, handler Handler, opts *Options, byHand bool) *session {
 	return &session{
-		conn: conn, handler: handler, opts: opts,
+		conn: conn, handler: handler, opts: opts, byHand: byHand,
 		work:    make(chan *exchange, opts.MaxThreads),
 		alive:   make(chan time.Duration, 1),
 		grace:   make(chan time.Duration, 1),
@@ -84,6 +94,9 @@ func (s *session) keep(ctx context.Context, ended <-chan struct{}) {
 		case interval := <-s.alive:
 			beat = time.Tick(interval)
 		case <-beat:
+			if s.unanswered.Add(1) > missedBeats && s.byHand {
+				s.conn.Abort(errSilentBroker)
+			}
 			s.conn.Send(wire.TypeAlive, 0, nil)
 		case <-stop:
 			// The broker answers with terminate once it has no request here, so none is dropped.
@@ -121,6 +134,8 @@ func (s *session) receive(f *wire.Frame) error {
 		s.mu.Unlock()
 		offer(s.grace, time.Duration(t.GraceMS)*time.Millisecond)
 		return err
+	case wire.TypeAlive:
+		s.unanswered.Store(0)
 	case wire.TypeContextEnd:
 		if s.opts.OnContextEnd != nil {
 			s.opts.OnContextEnd(string(f.Payload))

@@ -1,0 +1,28 @@
+GO ?= go
+TESTFLAGS ?=
+
+.PHONY: build run test lint bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/mrb ./cmd/mrb
+
+# Starts a broker from mgrb.ini, which begins as a copy of the sample.
+run: build mgrb.ini
+	bin/mrb serve --config mgrb.ini
+
+mgrb.ini:
+	cp mgrb.ini.sample $@
+
+test:
+	$(GO) test $(TESTFLAGS) ./...
+
+lint:
+	$(GO) vet ./...
+	golangci-lint run ./...
+
+# Compares the broker with its peers; docs/performance.md says what it needs.
+bench: build
+	cd integration/bench && $(GO) run . -mrb ../../bin/mrb $(BENCHFLAGS)
+
+clean:
+	rm -rf bin

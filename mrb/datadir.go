@@ -1,0 +1,124 @@
+package mrb
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/mrb-broker/mrb/engines/process"
+)
+
+const (
+	stateFile   = "broker.json"
+	stateFormat = 1
+
+	// idBlock request ids are set aside ahead of their use, so that ids rise
+	// across a crash without a write for each. It lasts for minutes at any real rate.
+	idBlock = 100_000_000
+)
+
+// state is the content of stateFile.
+type state struct {
+	Format int    `json:"format"`
+	LastID uint64 `json:"last_request_id"` // no higher one has been used
+}
+
+// dataDir is DataDir, held by this broker.
+type dataDir struct {
+	dir    string
+	unlock func()
+	lastID uint64 // of the last broker here
+}
+
+func (d *dataDir) path(name string) string { return filepath.Join(d.dir, name) }
+
+func openDataDir(dir string) (d *dataDir, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	d = &dataDir{dir: dir}
+	if d.unlock, err = process.Lock(d.path("lock")); errors.Is(err, process.ErrLocked) {
+		return nil, errors.New("another broker is using it; give each its own DataDir")
+	} else if err != nil {
+		return nil, err
+	}
+	if err = d.read(); err == nil {
+		err = d.write(d.lastID + idBlock)
+	}
+	if err != nil {
+		d.unlock()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *dataDir) read() error {
+	text, err := os.ReadFile(d.path(stateFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// The broker empties these two, so they must be its own.
+		for _, name := range []string{"spool", "engines"} {
+			if entries, _ := os.ReadDir(d.path(name)); len(entries) > 0 {
+				return fmt.Errorf("it has a folder %q but no %s, so it is not a broker's; name a folder of its own", name, stateFile)
+			}
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var s state
+	if err := json.Unmarshal(text, &s); err != nil || s.Format != stateFormat {
+		return fmt.Errorf("%s is damaged, or from a newer mrb (this one reads format %d); it is left as it is", stateFile, stateFormat)
+	}
+	d.lastID = s.LastID
+	return nil
+}
+
+// write replaces the state file, whole or not at all.
+func (d *dataDir) write(lastID uint64) error {
+	next := d.path(stateFile + ".new")
+	f, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(json.NewEncoder(f).Encode(state{stateFormat, lastID}), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(next, d.path(stateFile)); err != nil {
+		return err
+	}
+	if dir, err := os.Open(d.dir); err == nil {
+		_ = dir.Sync() // Windows cannot sync a folder
+		dir.Close()
+	}
+	return nil
+}
+
+// keepIDs stays ahead of the ids in use until ctx ends, and then records the last one.
+func (d *dataDir) keepIDs(ctx context.Context, lastID func() uint64, log *zerolog.Logger) {
+	reserved := d.lastID + idBlock
+	record := func(id uint64) {
+		if err := d.write(id); err != nil {
+			log.Warn().Err(err).Msg("Cannot record the request ids in DataDir")
+		} else {
+			reserved = id
+		}
+	}
+	for every := time.Tick(10 * time.Second); ; {
+		select {
+		case <-ctx.Done():
+			record(lastID())
+			return
+		case <-every:
+			if id := lastID(); id+idBlock/2 > reserved {
+				record(id + idBlock)
+			}
+		}
+	}
+}

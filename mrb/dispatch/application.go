@@ -1,0 +1,177 @@
+package dispatch
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/filters"
+)
+
+// AppSettings holds for one application.
+type AppSettings struct {
+	Filters      filters.Plan
+	OwnQueue     bool // QueueMaxSize below replaces the broker's
+	QueueMaxSize int
+	StartTimeout time.Duration
+	MaxRunTime   time.Duration
+}
+
+// Supply is what the fleet can do for an application.
+type Supply struct {
+	Starting bool   // an engine is on its way
+	CanGrow  bool   // another may start on demand
+	Trouble  string // why its last engine ended, for error messages
+}
+
+// Counts is an application's requests since it was added.
+type Counts struct {
+	Total, Completed, Failed, Cleared uint64
+	Refused, TimedOut                 uint64 // of the failed
+
+	Started uint64 // left the queue, to run or by timing out
+	Waited  time.Duration
+	Served  uint64 // ran
+	Ran     time.Duration
+}
+
+// Application is the tickets and engines under one name.
+type Application struct {
+	Name   string
+	Counts Counts
+
+	settings AppSettings
+	supply   Supply
+	paused   bool
+	removed  bool
+	growing  bool // a Grow action is not yet answered by Demand
+
+	oldest, newest *Ticket // waiting and running, in arrival order
+	lanes          []*lane
+	waiting        int
+	busy           int
+	busyByShare    []int
+
+	engines    []*Engine // in the order that they became ready
+	free       freeEngines
+	sidelined  []*Engine
+	listed     []*Engine // those of the clients map's servers
+	lastAttach time.Duration
+	neededAt   []time.Duration // when the work last took as many engines as the index
+}
+
+// Add returns a new application.
+func (d *Dispatcher) Add(name string, s AppSettings) *Application {
+	a := &Application{Name: name, settings: s, busyByShare: make([]int, s.Filters.Len())}
+	a.free.policy = d.settings.Policy
+	d.apps = append(d.apps, a)
+	return a
+}
+
+// Tune applies new settings to an application's tickets and engines.
+func (d *Dispatcher) Tune(a *Application, s AppSettings, now time.Duration) {
+	waiting := a.waiting
+	d.count(a, -waiting)
+	tickets := slices.Collect(a.Tickets())
+	var queued []*Ticket
+	for _, t := range tickets {
+		if t.Status == api.Executing {
+			d.occupy(t, -1)
+		} else if t.lane != nil {
+			d.dequeue(t)
+			queued = append(queued, t)
+		}
+	}
+	a.settings, a.removed, a.busyByShare = s, false, make([]int, s.Filters.Len())
+	d.count(a, waiting)
+	for _, e := range a.engines {
+		e.busyByShare = make([]int, s.Filters.Len())
+	}
+	refusals := map[*Ticket]*api.Error{}
+	for _, t := range tickets {
+		t.share = filters.Remainder
+		err := t.findShare()
+		if t.Status == api.Executing {
+			if !t.Engine.attached && len(t.Engine.busyByShare) != s.Filters.Len() {
+				t.Engine.busyByShare = make([]int, s.Filters.Len())
+			}
+			d.occupy(t, +1)
+		} else if err != nil {
+			refusals[t] = err
+		}
+	}
+	for _, e := range a.engines {
+		d.resize(e)
+	}
+	for _, t := range queued {
+		d.enqueue(t)
+	}
+	d.refuseWaiting(a, func(t *Ticket) *api.Error { return refusals[t] }, now)
+}
+
+// Remove refuses the application's waiting tickets, and any new ones. Running
+// tickets finish. Tune brings it back.
+func (d *Dispatcher) Remove(a *Application, now time.Duration) {
+	a.removed = true
+	d.RefuseWaiting(a, a.notFound(), now)
+}
+
+func (a *Application) notFound() *api.Error {
+	return api.Refused(api.AppNotFound, "the application %q was removed from mgrb.ini", a.Name)
+}
+
+// RefuseWaiting ends all of an application's waiting tickets with err.
+func (d *Dispatcher) RefuseWaiting(a *Application, err *api.Error, now time.Duration) {
+	d.refuseWaiting(a, func(*Ticket) *api.Error { return err }, now)
+}
+
+// refuseWaiting ends the waiting tickets that reason gives an error for. None of
+// them starts meanwhile, when the one before it in its context goes.
+func (d *Dispatcher) refuseWaiting(a *Application, reason func(*Ticket) *api.Error, now time.Duration) {
+	for _, t := range slices.Backward(slices.Collect(a.Tickets())) {
+		if err := reason(t); err != nil && t.Status == api.Pending {
+			d.withdraw(t, err, now)
+		}
+	}
+	d.schedule(a, now)
+}
+
+// Pause holds an application's tickets in the queue, or lets them run again.
+func (d *Dispatcher) Pause(a *Application, paused bool, now time.Duration) {
+	a.paused = paused
+	d.schedule(a, now)
+}
+
+// SetSupply records what the fleet can do for the application.
+func (a *Application) SetSupply(s Supply) { a.supply = s }
+
+// Removed reports whether the application was removed.
+func (a *Application) Removed() bool { return a.removed }
+
+// Engines are those that are attached.
+func (a *Application) Engines() []*Engine { return a.engines }
+
+// Tickets yields the waiting and running tickets in arrival order.
+func (a *Application) Tickets() iter.Seq[*Ticket] {
+	return func(yield func(*Ticket) bool) {
+		for t := a.oldest; t != nil && yield(t); t = t.newer { //nolint:revive // the work is in the condition
+		}
+	}
+}
+
+// View returns the part of the application's view that dispatch knows.
+func (a *Application) View(now time.Duration) api.Application {
+	v := api.Application{Name: a.Name, Paused: a.paused, Busy: a.busy, Pending: a.waiting, Served: a.Counts.Served}
+	for _, e := range a.engines {
+		v.Threads += e.Threads
+		v.Contexts += len(e.contexts)
+	}
+	for t := range a.Tickets() {
+		if t.Status == api.Pending {
+			v.OldestWaitMS = api.Milliseconds(now - t.Arrived)
+			break
+		}
+	}
+	return v
+}

@@ -1,0 +1,136 @@
+package dispatch
+
+import (
+	"container/list"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+)
+
+// Context keeps a run of tickets on one engine, one at a time, in arrival order.
+type Context struct {
+	ID     string
+	Number uint64
+	App    *Application
+	Engine *Engine // nil until its first ticket starts
+	Reason string  // why it closed; "" while it is open
+	Opener any     // the caller's
+
+	tickets  []*Ticket // only the first is in a lane, or runs
+	idle     *list.Element
+	opened   time.Duration
+	lastUsed time.Duration
+	served   uint64
+	ran      time.Duration
+}
+
+// joinContext opens or finds the context that t names.
+func (d *Dispatcher) joinContext(t *Ticket, now time.Duration) *api.Error {
+	if len(t.ContextID) == 0 {
+		return nil
+	}
+	c := d.contexts[string(t.ContextID)]
+	switch {
+	case t.NewContext && len(d.contexts) >= d.settings.MaxContexts:
+		return api.Refused(api.ContextLimit, "%d contexts are open; close them with %s, lower ContextTimeout or raise MaxContexts", len(d.contexts), api.HeaderContextEnd)
+	case t.NewContext:
+		d.lastContext++
+		c = &Context{ID: string(t.ContextID), Number: d.lastContext, App: t.App, opened: now}
+		d.contexts[c.ID] = c
+	case c == nil || c.App != t.App:
+		return api.Refused(api.ContextNotFound, "%q has no such context: it was closed, timed out or lost with its engine; open another with %s: %s", t.App.Name, api.HeaderContext, api.NewContext)
+	}
+	if c.idle != nil {
+		d.idleContexts.Remove(c.idle)
+		c.idle = nil
+	}
+	t.context, t.Engine = c, c.Engine
+	c.tickets = append(c.tickets, t)
+	return nil
+}
+
+// holdBack reports whether t must wait for an earlier ticket of the context, which may be nil.
+func (c *Context) holdBack(t *Ticket) bool { return c != nil && c.tickets[0] != t }
+
+// advance takes an ended ticket out of its context, and queues the next.
+func (d *Dispatcher) advance(t *Ticket, ran bool, now time.Duration) {
+	c := t.context
+	if c == nil {
+		return
+	}
+	i := slices.Index(c.tickets, t)
+	c.tickets, c.lastUsed = slices.Delete(c.tickets, i, i+1), now
+	if ran {
+		c.served++
+		c.ran += now - t.Started
+	}
+	switch {
+	case c.Reason != "":
+	case ran && t.EndContext:
+		d.closeContext(c, "ended by its requester", now)
+	case t.NewContext && t.Status != api.Completed:
+		d.closeContext(c, "its first request failed", now)
+	case len(c.tickets) == 0:
+		c.idle = d.idleContexts.PushBack(c)
+	case i == 0:
+		c.tickets[0].Engine = c.Engine
+		d.enqueue(c.tickets[0])
+	}
+}
+
+// unbind frees a context from an engine that never saw it.
+func (d *Dispatcher) unbind(c *Context) {
+	delete(c.Engine.contexts, c)
+	c.Engine = nil
+}
+
+// CloseContext closes c. A ticket of it that runs may finish; those that wait are refused.
+func (d *Dispatcher) CloseContext(c *Context, reason string, now time.Duration) {
+	if d.closeContext(c, reason, now); c.Engine != nil {
+		d.settle(c.Engine, now)
+	}
+}
+
+func (d *Dispatcher) closeContext(c *Context, reason string, now time.Duration) {
+	c.Reason = reason
+	delete(d.contexts, c.ID)
+	if c.idle != nil {
+		d.idleContexts.Remove(c.idle)
+	}
+	for _, t := range slices.Backward(slices.Clone(c.tickets)) {
+		if t.Status == api.Pending {
+			d.withdraw(t, c.lost(), now)
+		}
+	}
+	if c.Engine != nil {
+		delete(c.Engine.contexts, c)
+		d.act(Action{Kind: CloseContext, Context: c, Engine: c.Engine})
+	}
+}
+
+func (c *Context) lost() *api.Error {
+	return api.Refused(api.ContextNotFound, "the context has closed (%s); open another with %s: %s", c.Reason, api.HeaderContext, api.NewContext)
+}
+
+// Contexts yields the open contexts, in no order.
+func (d *Dispatcher) Contexts() iter.Seq[*Context] { return maps.Values(d.contexts) }
+
+// View returns the part of the context's view that dispatch knows. epoch is time zero.
+func (c *Context) View(epoch time.Time, now time.Duration) api.Context {
+	v := api.Context{
+		Number: c.Number, Application: c.App.Name, Opened: epoch.Add(c.opened),
+		Pending: len(c.tickets), Served: c.served, RunMS: api.Milliseconds(c.ran),
+	}
+	if c.Engine != nil {
+		v.Engine = c.Engine.ID
+	}
+	if len(c.tickets) == 0 {
+		v.IdleMS = api.Milliseconds(now - c.lastUsed)
+	} else if t := c.tickets[0]; t.Status == api.Executing {
+		v.Request, v.Pending = t.ID, v.Pending-1
+	}
+	return v
+}

@@ -1,0 +1,281 @@
+// Package dispatch decides which request runs on which engine, and when one has
+// waited too long. It does no I/O, takes no lock and reads no clock: the caller
+// passes in the time since the broker started, and performs the Actions.
+package dispatch
+
+import (
+	"container/list"
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/ini"
+)
+
+// Settings holds for all applications. A timeout of 0 is none.
+type Settings struct {
+	Policy           ini.Policy
+	QueueMaxSize     int
+	BrokerTimeout    time.Duration
+	RequesterTimeout time.Duration
+	ContextTimeout   time.Duration
+	MaxContexts      int
+	FloatingLicense  bool
+}
+
+// Dispatcher is the queue, and the threads of every engine. Between calls, no
+// waiting ticket could run on an engine that is not sidelined.
+type Dispatcher struct {
+	settings Settings
+	apps     []*Application
+	actions  []Action
+
+	queued   int // waiting tickets of the applications without a limit of their own
+	licensed int // the threads that engines bring to the floating pool
+	busy     int
+
+	contexts     map[string]*Context
+	idleContexts list.List // longest idle first
+	lastContext  uint64
+
+	spareLanes []*lane
+}
+
+// New returns a Dispatcher without applications.
+func New(s Settings) *Dispatcher {
+	return &Dispatcher{settings: s, contexts: map[string]*Context{}}
+}
+
+// ActionKind says what the caller must do.
+type ActionKind uint8
+
+// The kinds of Action.
+const (
+	Start        ActionKind = iota // send Ticket to Engine, and call Finish or Return later
+	Refuse                         // Ticket has ended with Err, and never started
+	Abandon                        // answer Ticket with Err and cancel it; it holds its thread until Finish
+	CloseContext                   // Context has closed
+	Notify                         // Engine has drained, reached a limit or become unreachable
+	Grow                           // an application wants more engines; see Demand
+)
+
+// Action is a decision that needs I/O.
+type Action struct {
+	Kind    ActionKind
+	Ticket  *Ticket
+	Engine  *Engine
+	Context *Context
+	Err     *api.Error
+}
+
+func (d *Dispatcher) act(a Action) { d.actions = append(d.actions, a) }
+
+// Take appends to dst the actions decided since the last Take.
+func (d *Dispatcher) Take(dst []Action) []Action {
+	dst = append(dst, d.actions...)
+	clear(d.actions)
+	d.actions = d.actions[:0]
+	return dst
+}
+
+// Configure applies new settings to the tickets and engines that are there.
+func (d *Dispatcher) Configure(s Settings, now time.Duration) {
+	d.settings = s
+	for _, a := range d.apps {
+		a.free.policy, a.free.engines = s.Policy, nil
+		for _, e := range a.engines {
+			e.place = -1
+			e.slow = e.slow && s.Policy == ini.Adaptive
+			d.resize(e)
+		}
+	}
+	d.scheduleAll(now)
+}
+
+// Submit starts t, queues it or refuses it. IDs rise from one call to the next.
+func (d *Dispatcher) Submit(t *Ticket, now time.Duration) {
+	a := t.App
+	t.Arrived, t.Status = now, api.Pending
+	a.Counts.Total++
+	d.enter(t)
+	if err := d.admit(t, now); err != nil {
+		d.Withdraw(t, err, now)
+		return
+	}
+	if t.context.holdBack(t) {
+		d.limitQueue(t, now)
+		return
+	}
+	if a.waiting == 1 {
+		if e := d.pick(t, now); e != nil {
+			d.start(t, e, now)
+			return
+		}
+	}
+	d.enqueue(t)
+	d.schedule(a, now)
+	d.limitQueue(t, now)
+}
+
+// admit finds t's share and context.
+func (d *Dispatcher) admit(t *Ticket, now time.Duration) *api.Error {
+	a := t.App
+	if a.removed && !t.lent() {
+		return a.notFound()
+	}
+	if err := t.findShare(); err != nil {
+		return err
+	}
+	switch e := t.Engine; {
+	case e == nil:
+	case e.Lent && !e.attached:
+		return e.gone()
+	case e.Lent:
+	case len(t.ContextID) == 0 && e.keepsSticky(t):
+		t.sticky = true
+	default:
+		t.Engine = nil
+	}
+	return d.joinContext(t, now)
+}
+
+// limitQueue refuses t if it would be one waiting ticket too many.
+func (d *Dispatcher) limitQueue(t *Ticket, now time.Duration) {
+	a := t.App
+	if t.Status != api.Pending {
+		return
+	}
+	size, limit := d.queued, d.settings.QueueMaxSize
+	if a.settings.OwnQueue {
+		size, limit = a.waiting, a.settings.QueueMaxSize
+	}
+	// With no room to wait at all, the first request may still wait for the first engine.
+	if size > limit && (limit > 0 || a.waiting > 1 || len(a.engines) > 0 || !a.supply.CanGrow) {
+		a.Counts.Refused++
+		d.Withdraw(t, api.Refused(api.QueueLimit, "%d requests are waiting already; try again later, add engines or raise QueueMaxSize", limit), now)
+	} else if a.supply.CanGrow && !a.growing {
+		a.growing = true
+		d.act(Action{Kind: Grow})
+	}
+}
+
+// Withdraw ends a waiting ticket with err.
+func (d *Dispatcher) Withdraw(t *Ticket, err *api.Error, now time.Duration) {
+	if d.withdraw(t, err, now); t.context != nil {
+		d.schedule(t.App, now)
+	}
+}
+
+func (d *Dispatcher) withdraw(t *Ticket, err *api.Error, now time.Duration) {
+	d.dequeue(t)
+	t.Engine, t.Started = nil, now
+	d.count(t.App, -1)
+	t.leave(err)
+	d.act(Action{Kind: Refuse, Ticket: t, Err: err})
+	d.advance(t, false, now)
+}
+
+// Prioritize moves a waiting ticket. In a context, arrival order still holds.
+func (d *Dispatcher) Prioritize(t *Ticket, priority int) {
+	queued := t.lane != nil
+	d.dequeue(t)
+	if t.Priority = priority; queued {
+		d.enqueue(t)
+	}
+}
+
+// Finish frees the thread of a running ticket. status is that of the engine's
+// reply, and err is why the requester did not get all of it, if it did not.
+func (d *Dispatcher) Finish(t *Ticket, status int, err *api.Error, now time.Duration) {
+	e := t.Engine
+	e.noteNeed(t, now)
+	d.release(t)
+	d.observe(e, now-t.Started, judge(status, err), now)
+	t.App.Counts.Served++
+	t.App.Counts.Ran += now - t.Started
+	t.leave(err)
+	d.advance(t, true, now)
+	d.settle(e, now)
+	if e.served == uint64(e.MaxRequests) {
+		d.act(Action{Kind: Notify, Engine: e})
+	}
+}
+
+// Return takes back a ticket that its engine never saw. The ticket keeps its
+// place in the queue, and the engine gets no more until SetReachable.
+func (d *Dispatcher) Return(t *Ticket, now time.Duration) {
+	e := t.Engine
+	d.release(t)
+	t.Status = api.Pending
+	t.App.Counts.Started--
+	t.App.Counts.Waited -= t.Started - t.Arrived
+	d.count(t.App, +1)
+	if !e.unreachable && e.attached {
+		e.unreachable = true
+		d.unpin(e)
+		d.act(Action{Kind: Notify, Engine: e})
+	}
+	switch c := t.context; {
+	case c != nil && c.Reason != "":
+		d.Withdraw(t, c.lost(), now)
+	case e.Lent:
+		d.Withdraw(t, e.gone(), now)
+	default:
+		if c != nil && c.served == 0 {
+			d.unbind(c)
+		}
+		if t.Engine, t.sticky = nil, false; c != nil {
+			t.Engine = c.Engine
+		}
+		d.enqueue(t)
+	}
+	d.settle(e, now)
+}
+
+func (d *Dispatcher) start(t *Ticket, e *Engine, now time.Duration) {
+	a := t.App
+	d.dequeue(t)
+	d.count(a, -1)
+	t.Status, t.Engine, t.Started = api.Executing, e, now
+	a.Counts.Started++
+	a.Counts.Waited += now - t.Arrived
+	d.occupy(t, +1)
+	e.peak = max(e.peak, e.busy)
+	if c := t.context; c != nil && c.Engine == nil {
+		c.Engine = e
+		e.contexts[c] = struct{}{}
+	}
+	e.noteStart(t, now)
+	d.refile(e)
+	d.act(Action{Kind: Start, Ticket: t, Engine: e})
+}
+
+func (d *Dispatcher) release(t *Ticket) {
+	d.occupy(t, -1)
+	if t.overdue {
+		t.overdue = false
+		t.Engine.overdue--
+	}
+}
+
+func (d *Dispatcher) occupy(t *Ticket, n int) {
+	e := t.Engine
+	d.busy += n
+	t.App.busy += n
+	t.App.busyByShare[t.share] += n
+	e.busy += n
+	e.busyByShare[t.share] += n
+	e.startedSum += time.Duration(n) * t.Started
+}
+
+// settle follows any change that may have left room on e.
+func (d *Dispatcher) settle(e *Engine, now time.Duration) {
+	d.refile(e)
+	if d.settings.FloatingLicense {
+		d.scheduleAll(now)
+	} else {
+		d.schedule(e.App, now)
+	}
+	if e.draining && e.Drained() {
+		d.act(Action{Kind: Notify, Engine: e})
+	}
+}

@@ -1,0 +1,77 @@
+package dispatch
+
+import "time"
+
+// Demand returns how many more engines of so many threads the waiting tickets
+// could use. If the threads are not known yet (0), one engine must show them.
+func (a *Application) Demand(threads int) int {
+	a.growing = false
+	if a.paused {
+		return 0
+	}
+	total, byShare := 0, make([]int, len(a.busyByShare))
+	for _, l := range a.lanes {
+		if l.engine == nil {
+			total += len(l.tickets)
+			byShare[l.share] += len(l.tickets)
+		}
+	}
+	if total == 0 || threads == 0 {
+		return min(total, 1)
+	}
+	engines := ceilDiv(total, threads)
+	for share, limit := range a.settings.Filters.Caps(threads) {
+		engines = max(engines, ceilDiv(byShare[share], limit))
+	}
+	return engines
+}
+
+func ceilDiv(n, by int) int { return (n + by - 1) / max(by, 1) }
+
+// noteNeed records how many engines like e the running tickets take, as t ends.
+func (e *Engine) noteNeed(t *Ticket, now time.Duration) {
+	if !e.attached || e.Lent {
+		return
+	}
+	a := e.App
+	need := 1
+	if a.busy > e.limit || a.busyByShare[t.share] > e.caps[t.share] {
+		need = max(ceilDiv(a.busy, e.limit), ceilDiv(a.busyByShare[t.share], e.caps[t.share]))
+	}
+	for len(a.neededAt) <= need {
+		a.neededAt = append(a.neededAt, 0)
+	}
+	a.neededAt[need] = now
+}
+
+// DrainSpare drains, and returns, those of the candidates that the application
+// has not needed for idle. It goes by how many engines the work took, and not only
+// by each engine's last ticket: light traffic spread over all would keep them all.
+func (d *Dispatcher) DrainSpare(a *Application, candidates []*Engine, idle, now time.Duration) (spare []*Engine) {
+	if a.waiting > 0 && !a.paused {
+		return nil
+	}
+	needed := max(len(a.neededAt)-1, 0)
+	for needed > 0 && now-a.neededAt[needed] >= idle {
+		needed--
+	}
+	a.neededAt = a.neededAt[:min(len(a.neededAt), needed+1)]
+	surplus := -needed
+	for _, e := range a.engines {
+		if e.Supervised && e.open() && !e.filedAside && e.Server == "" {
+			surplus++
+		}
+	}
+	for _, e := range candidates {
+		unused := now-e.lastUsed >= idle
+		interchangeable := e.Server == "" && now-e.lastSticky >= idle
+		if e.open() && e.busy == 0 && e.Drained() && (unused || surplus > 0 && interchangeable) {
+			if interchangeable && !e.filedAside {
+				surplus--
+			}
+			d.SetDraining(e, true, now)
+			spare = append(spare, e)
+		}
+	}
+	return spare
+}

@@ -1,0 +1,118 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+)
+
+// Ticket is a request's place in dispatch.
+type Ticket struct {
+	// Set before Submit.
+	ID         uint64
+	App        *Application
+	Priority   int
+	Filter     []byte
+	Client     *Client // nil unless the clients map lists the requester
+	ContextID  []byte  // empty for none
+	NewContext bool    // open a context under ContextID
+	EndContext bool
+	Request    any // the caller's
+
+	// Engine is where the ticket runs or, while it waits, the one that it must run
+	// on. Before Submit it may name a sticky or a lent engine.
+	Engine *Engine
+
+	Status  api.RequestStatus
+	Arrived time.Duration
+	Started time.Duration // when it left the queue
+
+	share        int
+	context      *Context
+	lane         *lane
+	place        int // in its lane
+	older, newer *Ticket
+	sticky       bool
+	timedOut     bool // past RequesterTimeout
+	overdue      bool // past MaxRunTime
+}
+
+// Client is the requesters that the clients map lists under the same servers.
+type Client struct {
+	Servers map[string]bool
+}
+
+// Context is the context that the ticket belongs to, or nil.
+func (t *Ticket) Context() *Context { return t.context }
+
+// before is the queue's order: priority, then arrival.
+func (t *Ticket) before(other *Ticket) bool {
+	return t.Priority > other.Priority || t.Priority == other.Priority && t.ID < other.ID
+}
+
+// lent reports whether another broker has dispatched the ticket already.
+func (t *Ticket) lent() bool { return t.Engine != nil && t.Engine.Lent }
+
+func (t *Ticket) findShare() *api.Error {
+	share, ok := t.App.settings.Filters.Admit(t.Filter)
+	switch {
+	case t.lent():
+		t.share = 0
+	case ok:
+		t.share = share
+	case len(t.Filter) == 0:
+		return api.Refused(api.FilterRefused, "the filters of %q take all of its threads; name one of them in %s", t.App.Name, api.HeaderFilter)
+	default:
+		return api.Refused(api.FilterRefused, "%q keeps no threads for the filter %.64q; name one that is in its Filters", t.App.Name, t.Filter)
+	}
+	return nil
+}
+
+// enter adds t to its application's tickets, as a waiting one.
+func (d *Dispatcher) enter(t *Ticket) {
+	a := t.App
+	if t.older = a.newest; t.older != nil {
+		t.older.newer = t
+	} else {
+		a.oldest = t
+	}
+	a.newest = t
+	d.count(a, +1)
+}
+
+// count changes the number of waiting tickets.
+func (d *Dispatcher) count(a *Application, n int) {
+	if a.waiting += n; !a.settings.OwnQueue {
+		d.queued += n
+	}
+}
+
+// leave removes t from its application's tickets, with its final status.
+func (t *Ticket) leave(err *api.Error) {
+	a := t.App
+	if t.older != nil {
+		t.older.newer = t.newer
+	} else {
+		a.oldest = t.newer
+	}
+	if t.newer != nil {
+		t.newer.older = t.older
+	} else {
+		a.newest = t.older
+	}
+	t.older, t.newer = nil, nil
+	switch {
+	case err == nil:
+		t.Status = api.Completed
+		a.Counts.Completed++
+	case err.Code == api.RequestCleared:
+		t.Status = api.Cleared
+		a.Counts.Cleared++
+	default:
+		t.Status = api.Failed
+		a.Counts.Failed++
+		if err.Code == api.AppInUse || err.Code == api.RequestTimeout {
+			a.Counts.TimedOut++
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package mrb
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/monitor"
+)
+
+// Reload applies mgrb.ini wholly or not at all, and waits for the rolls that this begins.
+func (b *broker) Reload() (api.Reloaded, error) {
+	changes, wait, err := b.beginReload()
+	if err != nil {
+		b.event(monitor.ReloadFailed, "Not reloaded, so the old configuration holds: %s", api.AsError(err).Detail)
+		return changes, err
+	}
+	list := func(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
+	b.event(monitor.Reloaded, "Reloaded. Added: %s. Removed: %s. To roll: %s", list(changes.Added), list(changes.Removed), list(changes.Rolled))
+	return changes, wait()
+}
+
+// beginReload has every part prepare from the new configuration, and then all commit.
+func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stopping {
+		return changes, nil, errShuttingDown()
+	}
+	// A file that was there at the start must still be: its absence is no wish for the defaults.
+	cfg, err := ini.Load(b.cfg.Path)
+	if err == nil {
+		err = cfg.CheckReload(b.cfg)
+	}
+	var commitMonitor func()
+	if err == nil {
+		commitMonitor, _, err = b.monitor.Prepare(cfg)
+	}
+	if err != nil {
+		return changes, nil, api.Refused(api.ConfigInvalid, "%v", err)
+	}
+	commitRouter := b.router.Prepare(context.Background(), cfg)
+	commitMonitor()
+	changes, wait = b.apply(cfg, commitRouter)
+	return changes, wait, nil
+}
+
+// apply commits a configuration. Routes come before the engines that need them.
+func (b *broker) apply(cfg *ini.Config, commitRouter func()) (api.Reloaded, func() error) {
+	b.cfg = cfg
+	for _, warning := range cfg.Warnings {
+		b.monitor.Logger().Warn().Msg(warning)
+	}
+	b.front.Configure(cfg)
+	commitRouter()
+	return b.fleet.Apply(cfg)
+}
