@@ -165,12 +165,15 @@ func mediaType(p *string) field {
 	return f
 }
 
-var strayQuote = regexp.MustCompile("^[\"'`“„”‘]|[\"”]$")
+var (
+	strayQuote    = regexp.MustCompile("^[\"'`“„”‘]|[\"”]$")
+	errStrayQuote = errors.New("has a stray quote or backtick; put one pair of double quotes around the value, or none")
+)
 
 // unbroken refuses the quotes that are left when a pair was not closed.
 func unbroken(text string) error {
 	if strayQuote.MatchString(text) {
-		return errors.New("has a stray quote or backtick; put one pair of double quotes around the value, or none")
+		return errStrayQuote
 	}
 	return nil
 }

@@ -262,3 +262,11 @@ func TestCheckReload(t *testing.T) {
 		}
 	}
 }
+
+func TestUndeclaredIsAnEmptySection(t *testing.T) {
+	t.Parallel()
+	const broker = env + "EnableFilters = Y\nFilters = web:40%\nQueueMaxSize = 7\n"
+	c := parse(t, broker)
+	equal(t, "application", c.Undeclared("a"), parse(t, broker+tuning).Application("a"))
+	equal(t, "config", c, parse(t, broker))
+}

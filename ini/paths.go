@@ -11,6 +11,7 @@ import (
 
 var (
 	windowsRoot = regexp.MustCompile(`^([A-Za-z]:|\\\\)`)
+	folderEnd   = regexp.MustCompile(`(^|[/\\])\.{0,2}$`)
 	unexpanded  = regexp.MustCompile(`^~([/\\]|$)|\$[{A-Za-z]|%\w+%`)
 )
 
@@ -20,9 +21,9 @@ func (c *Config) resolve(written string) (string, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(c.Dir, path)
 	}
-	switch err := unbroken(written); {
-	case err != nil:
-		return "", err
+	switch {
+	case strayQuote.MatchString(written) || strings.Contains(written, `"`):
+		return "", errStrayQuote
 	case windowsRoot.MatchString(written) && filepath.Separator == '/':
 		return path, caution(fmt.Sprintf("a Windows drive or share means nothing here, so the path is %s; write a path of this system", cite(c.relative(path))))
 	case unexpanded.MatchString(written):
@@ -40,7 +41,7 @@ func (c *Config) relative(path string) string {
 }
 
 func (c *Config) resolveFile(written string) (string, error) {
-	if strings.TrimRight(written, `/\`) != written {
+	if folderEnd.MatchString(written) {
 		return "", errors.New("names a folder; add the name of a file")
 	}
 	if slices.Contains([]string{"Y", "N", "NONE"}, letter(written)) {

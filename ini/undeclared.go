@@ -4,6 +4,6 @@ package ini
 // and that only engines started by hand serve.
 func (c *Config) Undeclared(name string) *Application {
 	d := &draft{Application: Application{Name: compose(name)}}
-	c.finish(d, nil, new(report))
+	c.finish(d, nil, newReport(c.Path))
 	return &d.Application
 }
