@@ -39,6 +39,11 @@ const (
 	LinkError        Code = -315
 	EngineFailed     Code = -316
 	Internal         Code = -317
+	StoreUnavailable Code = -318
+	StoreFull        Code = -319
+	StaleReceipt     Code = -320
+	DeadLetter       Code = -321
+	KeyReused        Code = -322
 )
 
 var codes = map[Code]struct {
@@ -71,6 +76,11 @@ var codes = map[Code]struct {
 	LinkError:        {"LINK_ERROR", 400},
 	EngineFailed:     {"ENGINE_FAILED", 502},
 	Internal:         {"INTERNAL", 500},
+	StoreUnavailable: {"STORE_UNAVAILABLE", 503},
+	StoreFull:        {"STORE_FULL", 507},
+	StaleReceipt:     {"STALE_RECEIPT", 409},
+	DeadLetter:       {"DEAD_LETTER", 502},
+	KeyReused:        {"KEY_REUSED", 422},
 }
 
 // Name is the code's constant name, such as QUEUE_LIMIT.

@@ -1,0 +1,230 @@
+package messages
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/messages/store"
+)
+
+// batchBytes is the size past which one Next takes no further message.
+const batchBytes = 4 << 20
+
+// Consumer takes messages from a queue. One goroutine calls Next.
+type Consumer struct {
+	queue  *queue
+	window int // the most deliveries that it has unsettled; 0 if they outlive it
+	wake   chan struct{}
+
+	waiting *list.Element
+	leases  map[*lease]struct{}
+	lanes   map[*Lane]struct{} // that it holds
+}
+
+// Delivery is a message under a lease.
+type Delivery struct {
+	Stored
+	Receipt  string
+	Attempt  int
+	Priority int
+	Missed   uint64 // discarded by a volatile queue since its last delivery
+
+	lease  *lease
+	record []byte
+}
+
+// Consume opens a consumer. With a window, it has at most so many deliveries
+// unsettled, and closing it ends their leases. With 0, it is one visit to the queue.
+func (c *Core) Consume(name string, window int) (consumer *Consumer, err error) {
+	err = c.look(func(s *state) error {
+		q, err := s.findOwn(name)
+		if err == nil {
+			err = q.checkConsumable()
+		}
+		if err != nil {
+			return err
+		}
+		q.consumers++
+		consumer = &Consumer{queue: q, window: window, wake: make(chan struct{}, 1), leases: map[*lease]struct{}{}, lanes: map[*Lane]struct{}{}}
+		return nil
+	})
+	return consumer, err
+}
+
+func (q *queue) checkConsumable() error {
+	switch {
+	case q.state != q.state.core.state:
+		return errReopened
+	case q.deleted:
+		return api.Refused(api.NotFound, "the queue %q has been deleted", q.Name)
+	case q.Application != "":
+		return api.Refused(api.Conflict, "the queue %q feeds the application %q, and has no other consumers", q.Name, q.Application)
+	}
+	return nil
+}
+
+// Close ends the consumer. A volatile queue goes with its last windowed one.
+func (c *Consumer) Close() {
+	q, s := c.queue, c.queue.state
+	_ = s.core.look(func(current *state) error { // a dropped state needs no care
+		if current != s {
+			return nil
+		}
+		now := s.now()
+		q.consumers--
+		q.lastUsed = now
+		for l := range c.leases {
+			s.retry(s.endLease(l), 0, "its consumer left", now)
+		}
+		for l := range c.lanes {
+			l.setHolder(nil)
+		}
+		if q.volatile() && q.consumers == 0 && c.window > 0 && !q.deleted {
+			s.dropVolatile(q)
+		} else if len(q.open) > 0 {
+			q.wakeOne()
+		}
+		return nil
+	})
+	signal(s.core.wake)
+}
+
+var errNothing = errors.New("nothing is ready")
+
+// Next waits for at least one message and returns up to limit, or none when ctx
+// ends. What is ready is returned even if ctx has ended before the call.
+func (c *Consumer) Next(ctx context.Context, limit int) ([]*Delivery, error) {
+	s := c.queue.state
+	for {
+		var taken []*Delivery
+		err := s.core.do(func(*state) (err error) {
+			taken, err = c.take(limit)
+			return err
+		})
+		if err == nil {
+			if taken = s.load(taken); len(taken) > 0 {
+				return taken, nil
+			}
+			continue
+		} else if !errors.Is(err, errNothing) {
+			return nil, err
+		}
+		select {
+		case <-c.wake:
+		case <-s.dropped:
+		case <-ctx.Done():
+			s.core.mu.Lock()
+			defer s.core.mu.Unlock()
+			c.stopWaiting()
+			return nil, nil
+		}
+	}
+}
+
+func (c *Consumer) stopWaiting() {
+	if c.waiting != nil {
+		c.queue.waiting.Remove(c.waiting)
+		c.waiting = nil
+	}
+}
+
+// take leases what is ready, or else joins the queue's waiting consumers.
+func (c *Consumer) take(limit int) (taken []*Delivery, err error) {
+	q, s := c.queue, c.queue.state
+	c.stopWaiting()
+	if err := q.checkConsumable(); err != nil {
+		return nil, err
+	}
+	if c.window > 0 {
+		limit = min(limit, c.window-len(c.leases))
+	}
+	now := s.now()
+	for size := int64(0); len(taken) < limit && size < batchBytes && !q.Paused; {
+		l := c.nextLane()
+		if l == nil {
+			break
+		}
+		if d := s.deliver(l.head(), c, now); d != nil {
+			taken, size = append(taken, d), size+int64(d.lease.entry.size)
+			if b := s.bodies[d.ID]; b != nil {
+				size += b.blob.size
+			}
+		}
+	}
+	if len(taken) > 0 {
+		return taken, nil
+	}
+	if limit > 0 {
+		c.waiting = q.waiting.PushBack(c)
+	} else if len(q.open) > 0 {
+		q.wakeOne()
+	}
+	return nil, errNothing
+}
+
+// nextLane returns the lane with the first entry that this consumer may take, or nil.
+func (c *Consumer) nextLane() (best *Lane) {
+	if open := c.queue.open; len(open) > 0 {
+		best = open[0]
+	}
+	for l := range c.lanes {
+		if l.offers(c) && (best == nil || l.head().before(best.head())) {
+			best = l
+		}
+	}
+	return best
+}
+
+// deliver begins an attempt. It returns nil if e has become a dead letter instead.
+// Without a consumer, the lease has no end: its holder settles it.
+func (s *state) deliver(e *entry, to *Consumer, now moment) *Delivery {
+	q := e.lane.queue
+	if e.expires != 0 && e.expires <= now {
+		s.timeOut(e, now)
+	} else if int(e.attempts) >= s.limitsOf(q).MaxAttempts {
+		s.kill(e, api.ReasonAttempts, "it has no attempt left; the broker may have stopped during the last", now)
+	}
+	if e.phase != ready {
+		signal(s.core.wake)
+		return nil
+	}
+	l := s.beginLease(e, to, now)
+	d := &Delivery{Stored: Stored{ID: e.id}, Receipt: l.receipt(), Attempt: int(e.attempts), Priority: int(e.priority), Missed: q.missed, lease: l}
+	if q.missed = 0; q.volatile() {
+		d.record = s.bodies[e.id].record
+	}
+	return d
+}
+
+// load reads the bodies of synced deliveries, and returns those that it could read.
+func (s *state) load(taken []*Delivery) []*Delivery {
+	whole := taken[:0]
+	for _, d := range taken {
+		var err error
+		if d.Stored, err = s.read(d.ID, d.record); err == nil {
+			err = d.Large.verify()
+		}
+		if err == nil {
+			whole = append(whole, d)
+			continue
+		}
+		// A lease that has ended meanwhile explains a missing record, and needs no more.
+		_ = s.core.settleOne(d.lease, func(s *state, e *entry, now moment) {
+			if errors.Is(err, errDamaged) || errors.Is(err, store.ErrNotFound) {
+				s.setAside(e, err, now)
+			} else {
+				s.retry(e, max(s.backOff(e), time.Second), fmt.Sprintf("it could not be read: %v", err), now)
+			}
+		})
+	}
+	return whole
+}
+
+func (s *state) setAside(e *entry, cause error, now moment) {
+	s.core.opts.Report(Damaged, fmt.Sprintf("Message %d of the queue %q is damaged, and has been set aside: %v", e.id&^resultBit, e.lane.queue.Name, cause))
+	s.kill(e, api.ReasonDamaged, cause.Error(), now)
+}

@@ -1,0 +1,161 @@
+package messages
+
+import "container/heap"
+
+// A lane's key begins with one of these. The rest is the publisher or, for a stored request, the caller's.
+const (
+	plainLane   = "p" // by priority, any number at once
+	orderedLane = "o" // by arrival, to one consumer at a time; one that waits for a retry holds up the rest
+	serialLane  = "s" // by priority, one at a time
+)
+
+// Lane is the entries of a queue that wait for the same thing.
+type Lane struct {
+	queue *queue
+	key   string
+	ready entryHeap
+	place int // among the queue's open lanes, from 1
+	dirty bool
+
+	entries int       // in any phase
+	out     int       // leased or held
+	retries int       // delayed after an attempt
+	holder  *Consumer // of those that are out of an ordered lane
+}
+
+func (q *queue) lane(key string) *Lane {
+	l := q.lanes[key]
+	if l == nil {
+		l = &Lane{queue: q, key: key, ready: entryHeap{byArrival: key[:1] == orderedLane}}
+		q.lanes[key] = l
+		q.state.memory += mappedMemory
+	}
+	return l
+}
+
+// count adds n to the counts of e's phase.
+func (l *Lane) count(e *entry, n int) {
+	if e.phase == gone {
+		return
+	}
+	l.entries += n
+	l.queue.counts[e.phase] += n
+	switch {
+	case e.phase == leased, e.phase == held:
+		l.out += n
+	case e.phase == delayed && e.attempts > 0:
+		l.retries += n
+	}
+}
+
+// offers reports whether the lane's head may go to the consumer, which may be nil.
+func (l *Lane) offers(to *Consumer) bool {
+	switch {
+	case len(l.ready.entries) == 0:
+		return false
+	case l.key[:1] == orderedLane:
+		return l.retries == 0 && (l.out == 0 || to != nil && to == l.holder)
+	}
+	return l.key[:1] == plainLane || l.out == 0
+}
+
+func (l *Lane) head() *entry { return l.ready.entries[0] }
+
+// refile follows any change to the lane, and wakes whoever can take from it.
+func (l *Lane) refile() {
+	q := l.queue
+	if l.out == 0 {
+		l.setHolder(nil)
+	}
+	switch open := l.offers(nil); {
+	case open && l.place == 0:
+		heap.Push(&q.open, l)
+	case open:
+		heap.Fix(&q.open, l.place-1)
+	case l.place > 0:
+		heap.Remove(&q.open, l.place-1)
+	}
+	if l.entries == 0 && l.key != plainLane && q.lanes[l.key] == l {
+		delete(q.lanes, l.key)
+		q.state.memory -= mappedMemory
+	}
+	switch {
+	case q.Application != "":
+		l.touch()
+	case l.place > 0:
+		q.wakeOne()
+	case l.holder != nil && l.offers(l.holder):
+		signal(l.holder.wake)
+	}
+}
+
+func (l *Lane) setHolder(c *Consumer) {
+	if l.holder != nil {
+		delete(l.holder.lanes, l)
+	}
+	if l.holder = c; c != nil {
+		c.lanes[l] = struct{}{}
+	}
+}
+
+// touch has the next Heads report the lane.
+func (l *Lane) touch() {
+	if c := l.queue.state.core; !l.dirty && !l.queue.state.loading {
+		l.dirty, c.dirty = true, append(c.dirty, l)
+		signal(c.fed)
+	}
+}
+
+func (e *entry) before(other *entry) bool {
+	return e.priority > other.priority || e.priority == other.priority && e.id < other.id
+}
+
+// entryHeap has a lane's next entry on top.
+type entryHeap struct {
+	entries   []*entry
+	byArrival bool
+}
+
+func (h *entryHeap) Len() int { return len(h.entries) }
+
+func (h *entryHeap) Less(i, j int) bool {
+	if h.byArrival {
+		return h.entries[i].id < h.entries[j].id
+	}
+	return h.entries[i].before(h.entries[j])
+}
+
+func (h *entryHeap) Swap(i, j int) {
+	e := h.entries
+	e[i], e[j] = e[j], e[i]
+	e[i].place, e[j].place = int32(i), int32(j)
+}
+
+func (h *entryHeap) Push(x any) {
+	e := x.(*entry)
+	e.place, h.entries = int32(len(h.entries)), append(h.entries, e)
+}
+
+func (h *entryHeap) Pop() any { return pop(&h.entries) }
+
+// laneHeap has the lane with a queue's next entry on top.
+type laneHeap []*Lane
+
+func (h laneHeap) Len() int           { return len(h) }
+func (h laneHeap) Less(i, j int) bool { return h[i].head().before(h[j].head()) }
+
+func (h laneHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = i+1, j+1
+}
+
+func (h *laneHeap) Push(x any) {
+	*h = append(*h, x.(*Lane))
+	x.(*Lane).place = len(*h)
+}
+
+func (h *laneHeap) Pop() any {
+	l := pop((*[]*Lane)(h))
+	l.place = 0
+	return l
+}
