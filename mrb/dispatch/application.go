@@ -7,6 +7,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/filters"
+	"github.com/mrb-broker/mrb/ini"
 )
 
 // AppSettings holds for one application.
@@ -47,14 +48,14 @@ type Application struct {
 	removed  bool
 	growing  bool // a Grow action is not yet answered by Demand
 
-	oldest, newest *Ticket // waiting and running, in arrival order
-	lanes          []*lane
-	waiting        int
-	busy           int
-	busyByShare    []int
+	tickets     chain   // waiting and running
+	lanes       []*lane // of the tickets that wait for no engine in particular
+	waiting     int
+	busy        int
+	busyByShare []int
 
-	engines    []*Engine // in the order that they became ready
-	free       freeEngines
+	engines    []*Engine          // in the order that they became ready
+	free       []ranking[*Engine] // by share: those that would take anyone's ticket now
 	sidelined  []*Engine
 	listed     []*Engine // those of the clients map's servers
 	lastAttach time.Duration
@@ -64,7 +65,7 @@ type Application struct {
 // Add returns a new application.
 func (d *Dispatcher) Add(name string, s AppSettings) *Application {
 	a := &Application{Name: name, settings: s, busyByShare: make([]int, s.Filters.Len())}
-	a.free.policy = d.settings.Policy
+	d.refit(a)
 	d.apps = append(d.apps, a)
 	return a
 }
@@ -90,10 +91,9 @@ func (d *Dispatcher) Tune(a *Application, s AppSettings, now time.Duration) {
 	}
 	refusals := map[*Ticket]*api.Error{}
 	for _, t := range tickets {
-		t.share = filters.Remainder
 		err := t.findShare()
 		if t.Status == api.Executing {
-			if !t.Engine.attached && len(t.Engine.busyByShare) != s.Filters.Len() {
+			if len(t.Engine.busyByShare) != s.Filters.Len() { // it is detached
 				t.Engine.busyByShare = make([]int, s.Filters.Len())
 			}
 			d.occupy(t, +1)
@@ -101,20 +101,44 @@ func (d *Dispatcher) Tune(a *Application, s AppSettings, now time.Duration) {
 			refusals[t] = err
 		}
 	}
-	for _, e := range a.engines {
-		d.resize(e)
-	}
+	d.refit(a)
 	for _, t := range queued {
 		d.enqueue(t)
 	}
 	d.refuseWaiting(a, func(t *Ticket) *api.Error { return refusals[t] }, now)
 }
 
+// refit applies the settings to the application's engines.
+func (d *Dispatcher) refit(a *Application) {
+	a.free = make([]ranking[*Engine], a.settings.Filters.Len())
+	for share := range a.free {
+		a.free[share] = ranking[*Engine]{before: d.prefers, place: func(e *Engine) *int { return &e.places[share] }}
+	}
+	for _, e := range a.engines {
+		e.slow = e.slow && d.settings.Policy == ini.Adaptive
+		d.resize(e)
+	}
+	d.stirAll(a)
+}
+
+func (d *Dispatcher) stirAll(a *Application) {
+	d.stir(a.lanes)
+	for _, e := range a.engines {
+		d.stir(e.lanes)
+	}
+}
+
 // Remove refuses the application's waiting tickets, and any new ones. Running
 // tickets finish. Tune brings it back.
 func (d *Dispatcher) Remove(a *Application, now time.Duration) {
 	a.removed = true
-	d.RefuseWaiting(a, a.notFound(), now)
+	err := a.notFound()
+	d.refuseWaiting(a, func(t *Ticket) *api.Error {
+		if t.lent() { // the other broker goes on until the engine ends
+			return nil
+		}
+		return err
+	}, now)
 }
 
 func (a *Application) notFound() *api.Error {
@@ -126,21 +150,22 @@ func (d *Dispatcher) RefuseWaiting(a *Application, err *api.Error, now time.Dura
 	d.refuseWaiting(a, func(*Ticket) *api.Error { return err }, now)
 }
 
-// refuseWaiting ends the waiting tickets that reason gives an error for. None of
-// them starts meanwhile, when the one before it in its context goes.
+// refuseWaiting ends the waiting tickets that reason gives an error for. The newest
+// goes first, so that none ends with its context and another error.
 func (d *Dispatcher) refuseWaiting(a *Application, reason func(*Ticket) *api.Error, now time.Duration) {
 	for _, t := range slices.Backward(slices.Collect(a.Tickets())) {
 		if err := reason(t); err != nil && t.Status == api.Pending {
 			d.withdraw(t, err, now)
 		}
 	}
-	d.schedule(a, now)
+	d.schedule(now)
 }
 
 // Pause holds an application's tickets in the queue, or lets them run again.
 func (d *Dispatcher) Pause(a *Application, paused bool, now time.Duration) {
 	a.paused = paused
-	d.schedule(a, now)
+	d.stirAll(a)
+	d.schedule(now)
 }
 
 // SetSupply records what the fleet can do for the application.
@@ -153,12 +178,7 @@ func (a *Application) Removed() bool { return a.removed }
 func (a *Application) Engines() []*Engine { return a.engines }
 
 // Tickets yields the waiting and running tickets in arrival order.
-func (a *Application) Tickets() iter.Seq[*Ticket] {
-	return func(yield func(*Ticket) bool) {
-		for t := a.oldest; t != nil && yield(t); t = t.newer { //nolint:revive // the work is in the condition
-		}
-	}
-}
+func (a *Application) Tickets() iter.Seq[*Ticket] { return a.tickets.all() }
 
 // View returns the part of the application's view that dispatch knows.
 func (a *Application) View(now time.Duration) api.Application {

@@ -19,7 +19,7 @@ type Context struct {
 	Reason string  // why it closed; "" while it is open
 	Opener any     // the caller's
 
-	tickets  []*Ticket // only the first is in a lane, or runs
+	tickets  chain // only the first is in a lane, or runs
 	idle     *list.Element
 	opened   time.Duration
 	lastUsed time.Duration
@@ -38,7 +38,7 @@ func (d *Dispatcher) joinContext(t *Ticket, now time.Duration) *api.Error {
 		return api.Refused(api.ContextLimit, "%d contexts are open; close them with %s, lower ContextTimeout or raise MaxContexts", len(d.contexts), api.HeaderContextEnd)
 	case t.NewContext:
 		d.lastContext++
-		c = &Context{ID: string(t.ContextID), Number: d.lastContext, App: t.App, opened: now}
+		c = &Context{ID: string(t.ContextID), Number: d.lastContext, App: t.App, tickets: chain{of: ofContext}, opened: now}
 		d.contexts[c.ID] = c
 	case c == nil || c.App != t.App:
 		return api.Refused(api.ContextNotFound, "%q has no such context: it was closed, timed out or lost with its engine; open another with %s: %s", t.App.Name, api.HeaderContext, api.NewContext)
@@ -48,12 +48,12 @@ func (d *Dispatcher) joinContext(t *Ticket, now time.Duration) *api.Error {
 		c.idle = nil
 	}
 	t.context, t.Engine = c, c.Engine
-	c.tickets = append(c.tickets, t)
+	c.tickets.add(t)
 	return nil
 }
 
-// holdBack reports whether t must wait for an earlier ticket of the context, which may be nil.
-func (c *Context) holdBack(t *Ticket) bool { return c != nil && c.tickets[0] != t }
+// heldBack reports whether t must wait for an earlier ticket of its context.
+func (t *Ticket) heldBack() bool { return t.neighbours[ofContext].older != nil }
 
 // advance takes an ended ticket out of its context, and queues the next.
 func (d *Dispatcher) advance(t *Ticket, ran bool, now time.Duration) {
@@ -61,8 +61,9 @@ func (d *Dispatcher) advance(t *Ticket, ran bool, now time.Duration) {
 	if c == nil {
 		return
 	}
-	i := slices.Index(c.tickets, t)
-	c.tickets, c.lastUsed = slices.Delete(c.tickets, i, i+1), now
+	first := !t.heldBack()
+	c.tickets.remove(t)
+	c.lastUsed = now
 	if ran {
 		c.served++
 		c.ran += now - t.Started
@@ -73,16 +74,16 @@ func (d *Dispatcher) advance(t *Ticket, ran bool, now time.Duration) {
 		d.closeContext(c, "ended by its requester", now)
 	case t.NewContext && t.Status != api.Completed:
 		d.closeContext(c, "its first request failed", now)
-	case len(c.tickets) == 0:
+	case c.tickets.length == 0:
 		c.idle = d.idleContexts.PushBack(c)
-	case i == 0:
-		c.tickets[0].Engine = c.Engine
-		d.enqueue(c.tickets[0])
+	case first:
+		c.tickets.oldest.Engine = c.Engine
+		d.enqueue(c.tickets.oldest)
 	}
 }
 
 // unbind frees a context from an engine that never saw it.
-func (d *Dispatcher) unbind(c *Context) {
+func (c *Context) unbind() {
 	delete(c.Engine.contexts, c)
 	c.Engine = nil
 }
@@ -100,7 +101,7 @@ func (d *Dispatcher) closeContext(c *Context, reason string, now time.Duration) 
 	if c.idle != nil {
 		d.idleContexts.Remove(c.idle)
 	}
-	for _, t := range slices.Backward(slices.Clone(c.tickets)) {
+	for _, t := range slices.Backward(slices.Collect(c.tickets.all())) {
 		if t.Status == api.Pending {
 			d.withdraw(t, c.lost(), now)
 		}
@@ -122,14 +123,14 @@ func (d *Dispatcher) Contexts() iter.Seq[*Context] { return maps.Values(d.contex
 func (c *Context) View(epoch time.Time, now time.Duration) api.Context {
 	v := api.Context{
 		Number: c.Number, Application: c.App.Name, Opened: epoch.Add(c.opened),
-		Pending: len(c.tickets), Served: c.served, RunMS: api.Milliseconds(c.ran),
+		Pending: c.tickets.length, Served: c.served, RunMS: api.Milliseconds(c.ran),
 	}
 	if c.Engine != nil {
 		v.Engine = c.Engine.ID
 	}
-	if len(c.tickets) == 0 {
+	if c.tickets.length == 0 {
 		v.IdleMS = api.Milliseconds(now - c.lastUsed)
-	} else if t := c.tickets[0]; t.Status == api.Executing {
+	} else if t := c.tickets.oldest; t.Status == api.Executing {
 		v.Request, v.Pending = t.ID, v.Pending-1
 	}
 	return v

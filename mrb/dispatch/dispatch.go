@@ -31,18 +31,22 @@ type Dispatcher struct {
 
 	queued   int // waiting tickets of the applications without a limit of their own
 	licensed int // the threads that engines bring to the floating pool
-	busy     int
+	busy     int // of those
 
 	contexts     map[string]*Context
 	idleContexts list.List // longest idle first
 	lastContext  uint64
 
+	stirred    ranking[*lane] // no ticket of any other lane can run
 	spareLanes []*lane
 }
 
 // New returns a Dispatcher without applications.
 func New(s Settings) *Dispatcher {
-	return &Dispatcher{settings: s, contexts: map[string]*Context{}}
+	return &Dispatcher{
+		settings: s, contexts: map[string]*Context{},
+		stirred: ranking[*lane]{before: (*lane).before, place: func(l *lane) *int { return &l.place }},
+	}
 }
 
 // ActionKind says what the caller must do.
@@ -81,14 +85,9 @@ func (d *Dispatcher) Take(dst []Action) []Action {
 func (d *Dispatcher) Configure(s Settings, now time.Duration) {
 	d.settings = s
 	for _, a := range d.apps {
-		a.free.policy, a.free.engines = s.Policy, nil
-		for _, e := range a.engines {
-			e.place = -1
-			e.slow = e.slow && s.Policy == ini.Adaptive
-			d.resize(e)
-		}
+		d.refit(a)
 	}
-	d.scheduleAll(now)
+	d.schedule(now)
 }
 
 // Submit starts t, queues it or refuses it. IDs rise from one call to the next.
@@ -96,32 +95,27 @@ func (d *Dispatcher) Submit(t *Ticket, now time.Duration) {
 	a := t.App
 	t.Arrived, t.Status = now, api.Pending
 	a.Counts.Total++
-	d.enter(t)
+	a.tickets.add(t)
+	d.count(a, +1)
 	if err := d.admit(t, now); err != nil {
 		d.Withdraw(t, err, now)
 		return
 	}
-	if t.context.holdBack(t) {
-		d.limitQueue(t, now)
-		return
-	}
-	if a.waiting == 1 {
+	if a.waiting == 1 && !t.heldBack() && !d.waitsForPool(t) {
 		if e := d.pick(t, now); e != nil {
 			d.start(t, e, now)
 			return
 		}
 	}
-	d.enqueue(t)
-	d.schedule(a, now)
+	if !t.heldBack() {
+		d.enqueue(t)
+		d.schedule(now)
+	}
 	d.limitQueue(t, now)
 }
 
 // admit finds t's share and context.
 func (d *Dispatcher) admit(t *Ticket, now time.Duration) *api.Error {
-	a := t.App
-	if a.removed && !t.lent() {
-		return a.notFound()
-	}
 	if err := t.findShare(); err != nil {
 		return err
 	}
@@ -130,6 +124,7 @@ func (d *Dispatcher) admit(t *Ticket, now time.Duration) *api.Error {
 	case e.Lent && !e.attached:
 		return e.gone()
 	case e.Lent:
+		return nil // its context, if it has one, is the other broker's
 	case len(t.ContextID) == 0 && e.keepsSticky(t):
 		t.sticky = true
 	default:
@@ -144,12 +139,8 @@ func (d *Dispatcher) limitQueue(t *Ticket, now time.Duration) {
 	if t.Status != api.Pending {
 		return
 	}
-	size, limit := d.queued, d.settings.QueueMaxSize
-	if a.settings.OwnQueue {
-		size, limit = a.waiting, a.settings.QueueMaxSize
-	}
 	// With no room to wait at all, the first request may still wait for the first engine.
-	if size > limit && (limit > 0 || a.waiting > 1 || len(a.engines) > 0 || !a.supply.CanGrow) {
+	if size, limit := d.queueOf(a); size > limit && (limit > 0 || a.waiting > 1 || len(a.engines) > 0 || !a.supply.CanGrow) {
 		a.Counts.Refused++
 		d.Withdraw(t, api.Refused(api.QueueLimit, "%d requests are waiting already; try again later, add engines or raise QueueMaxSize", limit), now)
 	} else if a.supply.CanGrow && !a.growing {
@@ -158,11 +149,18 @@ func (d *Dispatcher) limitQueue(t *Ticket, now time.Duration) {
 	}
 }
 
+// queueOf returns the size and the limit of the queue that a's tickets count in.
+func (d *Dispatcher) queueOf(a *Application) (size, limit int) {
+	if a.settings.OwnQueue {
+		return a.waiting, a.settings.QueueMaxSize
+	}
+	return d.queued, d.settings.QueueMaxSize
+}
+
 // Withdraw ends a waiting ticket with err.
 func (d *Dispatcher) Withdraw(t *Ticket, err *api.Error, now time.Duration) {
-	if d.withdraw(t, err, now); t.context != nil {
-		d.schedule(t.App, now)
-	}
+	d.withdraw(t, err, now)
+	d.schedule(now)
 }
 
 func (d *Dispatcher) withdraw(t *Ticket, err *api.Error, now time.Duration) {
@@ -176,9 +174,7 @@ func (d *Dispatcher) withdraw(t *Ticket, err *api.Error, now time.Duration) {
 
 // Prioritize moves a waiting ticket. In a context, arrival order still holds.
 func (d *Dispatcher) Prioritize(t *Ticket, priority int) {
-	queued := t.lane != nil
-	d.dequeue(t)
-	if t.Priority = priority; queued {
+	if t.Priority = priority; t.lane != nil {
 		d.enqueue(t)
 	}
 }
@@ -214,18 +210,21 @@ func (d *Dispatcher) Return(t *Ticket, now time.Duration) {
 		d.unpin(e)
 		d.act(Action{Kind: Notify, Engine: e})
 	}
-	switch c := t.context; {
-	case c != nil && c.Reason != "":
-		d.Withdraw(t, c.lost(), now)
+	c, err := t.context, t.findShare() // a reload may have come between
+	switch t.Engine, t.sticky = nil, false; {
 	case e.Lent:
-		d.Withdraw(t, e.gone(), now)
+		err = e.gone()
+	case c == nil:
+	case c.Reason != "":
+		err = c.lost()
+	case c.served == 0:
+		c.unbind()
 	default:
-		if c != nil && c.served == 0 {
-			d.unbind(c)
-		}
-		if t.Engine, t.sticky = nil, false; c != nil {
-			t.Engine = c.Engine
-		}
+		t.Engine = e
+	}
+	if err != nil {
+		d.withdraw(t, err, now)
+	} else {
 		d.enqueue(t)
 	}
 	d.settle(e, now)
@@ -251,6 +250,9 @@ func (d *Dispatcher) start(t *Ticket, e *Engine, now time.Duration) {
 
 func (d *Dispatcher) release(t *Ticket) {
 	d.occupy(t, -1)
+	if t.Engine.probe == t {
+		t.Engine.probe = nil
+	}
 	if t.overdue {
 		t.overdue = false
 		t.Engine.overdue--
@@ -259,7 +261,9 @@ func (d *Dispatcher) release(t *Ticket) {
 
 func (d *Dispatcher) occupy(t *Ticket, n int) {
 	e := t.Engine
-	d.busy += n
+	if !e.Lent {
+		d.busy += n
+	}
 	t.App.busy += n
 	t.App.busyByShare[t.share] += n
 	e.busy += n
@@ -270,11 +274,9 @@ func (d *Dispatcher) occupy(t *Ticket, n int) {
 // settle follows any change that may have left room on e.
 func (d *Dispatcher) settle(e *Engine, now time.Duration) {
 	d.refile(e)
-	if d.settings.FloatingLicense {
-		d.scheduleAll(now)
-	} else {
-		d.schedule(e.App, now)
-	}
+	d.stir(e.lanes)
+	d.stir(e.App.lanes)
+	d.schedule(now)
 	if e.draining && e.Drained() {
 		d.act(Action{Kind: Notify, Engine: e})
 	}

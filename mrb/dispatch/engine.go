@@ -1,11 +1,10 @@
 package dispatch
 
 import (
-	"container/heap"
-	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/filters"
 )
 
 // Engine is an engine's threads and record.
@@ -35,7 +34,8 @@ type Engine struct {
 	tunnels     int
 	lastUsed    time.Duration
 	lastSticky  time.Duration
-	place       int // among the free engines, or -1
+	lanes       []*lane // of the tickets that wait for it alone
+	places      []int   // by share, among the free engines
 	health
 }
 
@@ -49,7 +49,7 @@ type Standing struct {
 // Attach makes a ready engine take tickets.
 func (d *Dispatcher) Attach(e *Engine, now time.Duration) {
 	a := e.App
-	e.attached, e.place, e.lastUsed = true, -1, now
+	e.attached, e.lastUsed = true, now
 	e.contexts, e.busyByShare = map[*Context]struct{}{}, make([]int, len(a.busyByShare))
 	a.engines, a.lastAttach = append(a.engines, e), now
 	if !e.Lent {
@@ -72,20 +72,16 @@ func (d *Dispatcher) Detach(e *Engine, now time.Duration) {
 	if !e.Lent {
 		d.licensed -= e.Threads
 	}
+	d.refile(e)
 	for c := range e.contexts {
 		d.closeContext(c, "its engine ended", now)
 	}
 	d.unpin(e)
-	d.refile(e)
-	if e.Lent {
-		d.refuseWaiting(a, func(t *Ticket) *api.Error {
-			if t.Engine == e {
-				return e.gone()
-			}
-			return nil
-		}, now)
+	for _, t := range e.pinned() { // only a lent engine has any left
+		d.withdraw(t, e.gone(), now)
 	}
-	d.schedule(a, now)
+	d.stir(a.lanes) // a sidelined engine may be the last one now
+	d.schedule(now)
 }
 
 func (e *Engine) gone() *api.Error {
@@ -95,6 +91,9 @@ func (e *Engine) gone() *api.Error {
 // SetStanding ranks the engine anew.
 func (d *Dispatcher) SetStanding(e *Engine, s Standing, now time.Duration) {
 	a := e.App
+	if s.Server != e.Server {
+		d.unpin(e)
+	}
 	e.Standing = s
 	if a.listed = without(a.listed, e); e.attached && s.Server != "" {
 		a.listed = append(a.listed, e)
@@ -126,13 +125,7 @@ func (d *Dispatcher) CountTunnel(e *Engine, n int, now time.Duration) {
 
 // unpin lets the sticky tickets that wait for e run elsewhere.
 func (d *Dispatcher) unpin(e *Engine) {
-	var sticky []*Ticket
-	for _, l := range e.App.lanes {
-		if l.engine == e {
-			sticky = append(sticky, l.tickets...)
-		}
-	}
-	for _, t := range sticky {
+	for _, t := range e.pinned() {
 		if t.sticky {
 			d.dequeue(t)
 			t.Engine, t.sticky = nil, false
@@ -141,14 +134,23 @@ func (d *Dispatcher) unpin(e *Engine) {
 	}
 }
 
-// resize works out the engine's limits from the settings.
+// pinned returns the tickets that wait for e alone.
+func (e *Engine) pinned() (tickets []*Ticket) {
+	for _, l := range e.lanes {
+		tickets = append(tickets, l.tickets.items...)
+	}
+	return tickets
+}
+
+// resize works out the limits of an engine that is not among the free ones yet.
 func (d *Dispatcher) resize(e *Engine) {
 	if e.limit = e.Threads; d.settings.FloatingLicense || e.Lent {
 		e.limit = max(e.Threads, e.MaxThreads)
 	}
 	if e.caps = e.App.settings.Filters.Caps(e.limit); e.Lent {
-		e.caps[0] = e.limit
+		e.caps[filters.Remainder] = e.limit
 	}
+	e.places = make([]int, len(e.caps))
 	d.refile(e)
 }
 
@@ -156,23 +158,18 @@ func (d *Dispatcher) resize(e *Engine) {
 func (d *Dispatcher) refile(e *Engine) {
 	a := e.App
 	sidelined := e.open() && (e.failing || e.slow)
-	switch free := e.open() && !sidelined && e.Server == "" && e.busy < e.limit; {
-	case free && e.place < 0:
-		heap.Push(&a.free, e)
-	case free:
-		heap.Fix(&a.free, e.place)
-	case e.place >= 0:
-		heap.Remove(&a.free, e.place)
+	for share, place := range e.places {
+		if e.open() && !sidelined && e.Server == "" && e.hasRoom(share) {
+			a.free[share].file(e)
+		} else if place > 0 {
+			a.free[share].drop(e)
+		}
 	}
 	if sidelined != e.filedAside {
 		if a.sidelined, e.filedAside = without(a.sidelined, e), sidelined; sidelined {
 			a.sidelined = append(a.sidelined, e)
 		}
 	}
-}
-
-func without(engines []*Engine, e *Engine) []*Engine {
-	return slices.DeleteFunc(engines, func(other *Engine) bool { return other == e })
 }
 
 // open reports whether the engine takes new work.
@@ -183,12 +180,12 @@ func (e *Engine) serves(t *Ticket) bool {
 	return e.Server == "" || t.Client != nil && t.Client.Servers[e.Server]
 }
 
-func (e *Engine) hasRoom(t *Ticket) bool {
-	return e.busy < e.limit && e.busyByShare[t.share] < e.caps[t.share]
+func (e *Engine) hasRoom(share int) bool {
+	return e.busy < e.limit && e.busyByShare[share] < e.caps[share]
 }
 
 func (e *Engine) keepsSticky(t *Ticket) bool {
-	return e.App == t.App && e.open() && e.serves(t) && !(e.failing && e.App.hasHealthy(t))
+	return e.App == t.App && e.open() && e.serves(t) && (!e.failing || !e.App.hasHealthy(t))
 }
 
 // Drained reports whether nothing is left that the engine should finish.

@@ -1,62 +1,58 @@
 package dispatch
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 )
 
-// lane holds the waiting tickets that the same engines could take, first ticket
-// on top. If that one cannot run, none of them can, so a ticket that cannot run
-// never stands in the way of one that can.
+// lane holds the waiting tickets that the same engines could take. If the first
+// cannot run, none of them can, so a ticket that cannot run never stands in the
+// way of one that can.
 type lane struct {
 	share   int
 	client  *Client
-	engine  *Engine
-	tickets []*Ticket
+	home    *[]*lane // its application's lanes, or those of the engine that its tickets wait for
+	tickets ranking[*Ticket]
+	place   int // among the stirred lanes
 }
 
-func (l *lane) Len() int           { return len(l.tickets) }
-func (l *lane) Less(i, j int) bool { return l.tickets[i].before(l.tickets[j]) }
-
-func (l *lane) Swap(i, j int) {
-	l.tickets[i], l.tickets[j] = l.tickets[j], l.tickets[i]
-	l.tickets[i].place, l.tickets[j].place = i, j
-}
-
-func (l *lane) Push(x any) {
-	t := x.(*Ticket)
-	t.lane, t.place = l, len(l.tickets)
-	l.tickets = append(l.tickets, t)
-}
-
-func (l *lane) Pop() any {
-	last := len(l.tickets) - 1
-	t := l.tickets[last]
-	t.lane, l.tickets[last] = nil, nil
-	l.tickets = l.tickets[:last]
-	return t
+// before is the order in which lanes get threads. It holds across applications,
+// which matters when they compete for the floating pool. Lent engines are outside
+// the pool, so their lanes go first and never wait for it.
+func (l *lane) before(other *lane) bool {
+	t, u := l.tickets.first(), other.tickets.first()
+	if t.lent() != u.lent() {
+		return t.lent()
+	}
+	return t.before(u)
 }
 
 const maxSpareLanes = 16
 
 func (d *Dispatcher) enqueue(t *Ticket) {
-	a := t.App
-	for _, l := range a.lanes {
-		if l.share == t.share && l.client == t.Client && l.engine == t.Engine {
-			heap.Push(l, t)
-			return
+	t.lane = d.laneOf(t)
+	t.lane.tickets.file(t)
+	d.stirred.file(t.lane)
+}
+
+func (d *Dispatcher) laneOf(t *Ticket) (l *lane) {
+	home := &t.App.lanes
+	if t.Engine != nil {
+		home = &t.Engine.lanes
+	}
+	for _, l := range *home {
+		if l.share == t.share && l.client == t.Client {
+			return l
 		}
 	}
-	var l *lane
 	if n := len(d.spareLanes); n > 0 {
 		l, d.spareLanes = d.spareLanes[n-1], d.spareLanes[:n-1]
 	} else {
-		l = new(lane)
+		l = &lane{tickets: ranking[*Ticket]{before: (*Ticket).before, place: func(t *Ticket) *int { return &t.place }}}
 	}
-	l.share, l.client, l.engine = t.share, t.Client, t.Engine
-	a.lanes = append(a.lanes, l)
-	heap.Push(l, t)
+	l.share, l.client, l.home = t.share, t.Client, home
+	*home = append(*home, l)
+	return l
 }
 
 // dequeue takes t out of its lane, if it is in one.
@@ -65,47 +61,49 @@ func (d *Dispatcher) dequeue(t *Ticket) {
 	if l == nil {
 		return
 	}
-	if heap.Remove(l, t.place); len(l.tickets) == 0 {
-		i := slices.Index(t.App.lanes, l)
-		t.App.lanes = slices.Delete(t.App.lanes, i, i+1)
-		if len(d.spareLanes) < maxSpareLanes {
-			d.spareLanes = append(d.spareLanes, l)
+	t.lane = nil
+	if l.tickets.drop(t); l.tickets.Len() > 0 {
+		if l.place > 0 {
+			d.stirred.file(l)
 		}
+		return
+	}
+	if l.place > 0 {
+		d.stirred.drop(l)
+	}
+	*l.home, l.home = without(*l.home, l), nil
+	if len(d.spareLanes) < maxSpareLanes {
+		d.spareLanes = append(d.spareLanes, l)
 	}
 }
 
-// next returns the first ticket that can run now, and where. It considers only
-// those that come before rival, and otherwise returns rival and its engine.
-func (d *Dispatcher) next(a *Application, rival *Ticket, on *Engine, now time.Duration) (*Ticket, *Engine) {
-	for _, l := range a.lanes {
-		if t := l.tickets[0]; rival == nil || t.before(rival) {
-			if e := d.pick(t, now); e != nil {
-				rival, on = t, e
-			}
-		}
-	}
-	return rival, on
-}
-
-// schedule starts every ticket of a that can run.
-func (d *Dispatcher) schedule(a *Application, now time.Duration) {
-	for t, e := d.next(a, nil, nil, now); t != nil; t, e = d.next(a, nil, nil, now) {
-		d.start(t, e, now)
+// stir has the next schedule look at lanes, whose tickets may be able to run now.
+func (d *Dispatcher) stir(lanes []*lane) {
+	for _, l := range lanes {
+		d.stirred.file(l)
 	}
 }
 
-// scheduleAll starts every ticket that can run, in one order across applications,
-// which matters when they compete for floating threads.
-func (d *Dispatcher) scheduleAll(now time.Duration) {
-	for {
-		var t *Ticket
-		var e *Engine
-		for _, a := range d.apps {
-			t, e = d.next(a, t, e, now)
-		}
-		if t == nil {
+// schedule starts every ticket that can run. It is the last step of each change,
+// so that it never sees half of one. Lanes stay stirred while the pool is empty.
+func (d *Dispatcher) schedule(now time.Duration) {
+	for d.stirred.Len() > 0 {
+		t := d.stirred.first().tickets.first()
+		if d.waitsForPool(t) {
 			return
 		}
-		d.start(t, e, now)
+		if e := d.pick(t, now); e != nil {
+			d.start(t, e, now)
+		} else {
+			d.stirred.drop(t.lane)
+		}
 	}
+}
+
+func (d *Dispatcher) waitsForPool(t *Ticket) bool {
+	return d.settings.FloatingLicense && d.busy >= d.licensed && !t.lent()
+}
+
+func without[T comparable](items []T, item T) []T {
+	return slices.DeleteFunc(items, func(other T) bool { return other == item })
 }

@@ -11,10 +11,8 @@ func (a *Application) Demand(threads int) int {
 	}
 	total, byShare := 0, make([]int, len(a.busyByShare))
 	for _, l := range a.lanes {
-		if l.engine == nil {
-			total += len(l.tickets)
-			byShare[l.share] += len(l.tickets)
-		}
+		total += l.tickets.Len()
+		byShare[l.share] += l.tickets.Len()
 	}
 	if total == 0 || threads == 0 {
 		return min(total, 1)
@@ -29,14 +27,15 @@ func (a *Application) Demand(threads int) int {
 func ceilDiv(n, by int) int { return (n + by - 1) / max(by, 1) }
 
 // noteNeed records how many engines like e the running tickets take, as t ends.
+// Borrowed threads do not count as e's: they would go with the engine that lends them.
 func (e *Engine) noteNeed(t *Ticket, now time.Duration) {
 	if !e.attached || e.Lent {
 		return
 	}
 	a := e.App
 	need := 1
-	if a.busy > e.limit || a.busyByShare[t.share] > e.caps[t.share] {
-		need = max(ceilDiv(a.busy, e.limit), ceilDiv(a.busyByShare[t.share], e.caps[t.share]))
+	if a.busy > e.Threads || a.busyByShare[t.share] > e.caps[t.share] {
+		need = max(ceilDiv(a.busy, e.Threads), ceilDiv(a.busyByShare[t.share], e.caps[t.share]))
 	}
 	for len(a.neededAt) <= need {
 		a.neededAt = append(a.neededAt, 0)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/filters"
 )
 
 // Ticket is a request's place in dispatch.
@@ -27,14 +28,14 @@ type Ticket struct {
 	Arrived time.Duration
 	Started time.Duration // when it left the queue
 
-	share        int
-	context      *Context
-	lane         *lane
-	place        int // in its lane
-	older, newer *Ticket
-	sticky       bool
-	timedOut     bool // past RequesterTimeout
-	overdue      bool // past MaxRunTime
+	share      int
+	context    *Context
+	lane       *lane
+	place      int           // in its lane
+	neighbours [2]neighbours // in each chain
+	sticky     bool
+	timedOut   bool // abandoned for a time limit
+	overdue    bool // past MaxRunTime
 }
 
 // Client is the requesters that the clients map lists under the same servers.
@@ -53,11 +54,13 @@ func (t *Ticket) before(other *Ticket) bool {
 // lent reports whether another broker has dispatched the ticket already.
 func (t *Ticket) lent() bool { return t.Engine != nil && t.Engine.Lent }
 
+// findShare also says why no engine could ever run t.
 func (t *Ticket) findShare() *api.Error {
 	share, ok := t.App.settings.Filters.Admit(t.Filter)
-	switch {
+	switch t.share = filters.Remainder; {
 	case t.lent():
-		t.share = 0
+	case t.App.removed:
+		return t.App.notFound()
 	case ok:
 		t.share = share
 	case len(t.Filter) == 0:
@@ -66,18 +69,6 @@ func (t *Ticket) findShare() *api.Error {
 		return api.Refused(api.FilterRefused, "%q keeps no threads for the filter %.64q; name one that is in its Filters", t.App.Name, t.Filter)
 	}
 	return nil
-}
-
-// enter adds t to its application's tickets, as a waiting one.
-func (d *Dispatcher) enter(t *Ticket) {
-	a := t.App
-	if t.older = a.newest; t.older != nil {
-		t.older.newer = t
-	} else {
-		a.oldest = t
-	}
-	a.newest = t
-	d.count(a, +1)
 }
 
 // count changes the number of waiting tickets.
@@ -90,17 +81,7 @@ func (d *Dispatcher) count(a *Application, n int) {
 // leave removes t from its application's tickets, with its final status.
 func (t *Ticket) leave(err *api.Error) {
 	a := t.App
-	if t.older != nil {
-		t.older.newer = t.newer
-	} else {
-		a.oldest = t.newer
-	}
-	if t.newer != nil {
-		t.newer.older = t.older
-	} else {
-		a.newest = t.older
-	}
-	t.older, t.newer = nil, nil
+	a.tickets.remove(t)
 	switch {
 	case err == nil:
 		t.Status = api.Completed

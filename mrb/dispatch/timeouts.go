@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -13,13 +14,14 @@ const never = time.Duration(math.MaxInt64)
 // Tick applies the time limits, and reports whether any ticket is left.
 func (d *Dispatcher) Tick(now time.Duration) (active bool) {
 	for _, a := range d.apps {
-		if a.oldest == nil {
+		if a.tickets.length == 0 {
 			continue
 		}
 		active = true
 		d.expire(a, now)
-		d.schedule(a, now) // a sidelined engine may have become the better choice
+		d.stir(a.lanes) // a sidelined engine may have become the better choice
 	}
+	d.schedule(now)
 	for limit := cmp.Or(d.settings.ContextTimeout, never); d.idleContexts.Len() > 0; {
 		c := d.idleContexts.Front().Value.(*Context)
 		if now-c.lastUsed < limit {
@@ -30,33 +32,40 @@ func (d *Dispatcher) Tick(now time.Duration) (active bool) {
 	return active
 }
 
-// waitLimit is how long a's tickets may wait, and the key that says so. Tickets
-// that waited for a start get BrokerTimeout again from when the engine was ready.
-func (d *Dispatcher) waitLimit(a *Application, now time.Duration) (time.Duration, string) {
-	limit := cmp.Or(d.settings.BrokerTimeout, never)
-	if start := a.settings.StartTimeout; start > limit && (a.supply.Starting || now-a.lastAttach < limit) {
-		return start, "StartTimeout"
+// waitLimit is how long t may wait, and the key that says so. A ticket that
+// waited for a start gets BrokerTimeout again from when the engine was ready.
+func (d *Dispatcher) waitLimit(t *Ticket, now time.Duration) (limit time.Duration, key string) {
+	a := t.App
+	limit, key = cmp.Or(d.settings.BrokerTimeout, never), "BrokerTimeout"
+	starting := a.supply.Starting || now-a.lastAttach < limit
+	if starting && t.Engine == nil && !t.heldBack() && !a.paused && a.settings.StartTimeout > limit {
+		limit, key = a.settings.StartTimeout, "StartTimeout"
 	}
-	return limit, "BrokerTimeout"
+	if reply := d.settings.RequesterTimeout; reply > 0 && reply <= limit {
+		return reply, requesterTimeout
+	}
+	return limit, key
 }
 
+const requesterTimeout = "RequesterTimeout"
+
 func (d *Dispatcher) expire(a *Application, now time.Duration) {
-	wait, key := d.waitLimit(a, now)
 	reply := cmp.Or(d.settings.RequesterTimeout, never)
 	run := cmp.Or(a.settings.MaxRunTime, never)
+	soonest := min(cmp.Or(d.settings.BrokerTimeout, never), reply, run)
 	var late []*Ticket
 	for t := range a.Tickets() {
 		age := now - t.Arrived
-		if age < min(wait, reply, run) {
+		if age < soonest {
 			break
 		}
 		switch {
 		case t.Status == api.Pending:
-			if age >= min(wait, reply) {
+			if limit, _ := d.waitLimit(t, now); age >= limit {
 				late = append(late, t)
 			}
 		case now-t.Started >= run && !t.overdue:
-			t.overdue, t.Engine.everOverdue = true, true
+			t.overdue, t.timedOut, t.Engine.everOverdue = true, true, true
 			t.Engine.overdue++
 			d.act(Action{Kind: Abandon, Ticket: t, Err: api.Interrupted(api.RunTimeLimit, "the request ran for MaxRunTime (%v), so its engine is replaced", run)})
 			d.act(Action{Kind: Notify, Engine: t.Engine})
@@ -65,17 +74,29 @@ func (d *Dispatcher) expire(a *Application, now time.Duration) {
 			d.act(Action{Kind: Abandon, Ticket: t, Err: api.Interrupted(api.RequestTimeout, "no reply within RequesterTimeout (%v); the engine was asked to stop, and may still finish", reply)})
 		}
 	}
+	if len(late) > 0 {
+		d.refuseLate(late, now)
+	}
+}
+
+// refuseLate goes from the newest, so that each ticket is judged where it waited.
+// Those of a lane waited for the same thing, and share an error.
+func (d *Dispatcher) refuseLate(late []*Ticket, now time.Duration) {
+	errs := map[*lane]*api.Error{}
 	for _, t := range late {
-		if t.Status != api.Pending { // it went with its context
-			continue
+		if errs[t.lane] == nil {
+			limit, key := d.waitLimit(t, now)
+			code := api.AppInUse
+			if key == requesterTimeout {
+				code = api.RequestTimeout
+			}
+			errs[t.lane] = api.Refused(code, "the request did not start within %s (%v): %s", key, limit, d.explain(t))
 		}
-		a.Counts.Started++
-		a.Counts.Waited += now - t.Arrived
-		if reply <= wait {
-			d.withdraw(t, api.Refused(api.RequestTimeout, "the request did not start within RequesterTimeout (%v): %s", reply, d.explain(t)), now)
-		} else {
-			d.withdraw(t, api.Refused(api.AppInUse, "the request did not start within %s (%v): %s", key, wait, d.explain(t)), now)
-		}
+	}
+	for _, t := range slices.Backward(late) {
+		t.App.Counts.Started++
+		t.App.Counts.Waited += now - t.Arrived
+		d.withdraw(t, errs[t.lane], now)
 	}
 }
 
