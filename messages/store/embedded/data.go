@@ -67,8 +67,10 @@ func openData(path string) (*dataFile, error) {
 		if size = tx.Size(); size > info.Size() {
 			return damaged("%s is cut short", path)
 		}
-		found, err = readState(tx)
-		return err
+		if found, err = readState(tx); err != nil {
+			return err
+		}
+		return checkPages(d.file, tx)
 	})
 	if err := errors.Join(err, d.close()); err != nil {
 		return nil, err
@@ -112,7 +114,7 @@ func openBolt(path string, readOnly bool, mapped int64) (*dataFile, error) {
 	d := &dataFile{mapped: mapped}
 	err := guard(func() (err error) {
 		d.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
-			ReadOnly: readOnly, Timeout: time.Second, PageSize: pageSize, InitialMmapSize: int(mapped), PreLoadFreelist: true,
+			ReadOnly: readOnly, Timeout: time.Second, PageSize: pageSize, InitialMmapSize: int(mapped),
 			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 				d.file, err = os.OpenFile(name, flag, mode)
 				return d.file, err
