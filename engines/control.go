@@ -13,7 +13,7 @@ import (
 // on when its ctx ends.
 
 // Start starts one more engine, whatever the entry's maximum, and waits until it
-// is ready. arguments are added to its command.
+// is ready. arguments are added to its command. If it cannot start, it is not tried again.
 func (f *Fleet) Start(ctx context.Context, application string, arguments []string) (api.Engine, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -31,7 +31,7 @@ func (f *Fleet) Start(ctx context.Context, application string, arguments []strin
 	f.event(monitor.Instruction, a, "Told to start an engine of %q", a.Name)
 	ctx, cancel := context.WithTimeout(ctx, 2*a.StartTimeout) // for an address, whose start never times out
 	defer cancel()
-	e := f.launch(a.pools[i], order{permanent: true, arguments: arguments})
+	e := f.launch(a.pools[i], order{permanent: true, trial: true, arguments: arguments})
 	if f.unlocked(func() { err = e.await(ctx) }); ctx.Err() != nil {
 		err = api.Refused(api.StartFailed, "%v is not ready yet", e)
 	}
@@ -74,7 +74,7 @@ func (f *Fleet) StopApplication(ctx context.Context, application string, drain *
 	}
 	f.event(monitor.Instruction, a, "Told to stop the engines of %q", a.Name)
 	for _, p := range a.pools {
-		p.owed = nil
+		f.halt(p)
 	}
 	return f.stop(ctx, slices.Clone(a.engines), drain)
 }
@@ -110,19 +110,16 @@ func (f *Fleet) stop(ctx context.Context, engines []*engine, drain *time.Duratio
 	return ctx.Err()
 }
 
-// stop retires all of the pool's engines for good. The fleet is locked.
-func (p *pool) stop(drain time.Duration, reason string) {
-	p.owed = nil
-	for _, e := range p.app.engines {
-		if e.pool == p {
-			e.dismiss(drain, reason)
-		}
-	}
+// halt calls off the pool's rolls, and the starts that it owes. The fleet is locked.
+func (f *Fleet) halt(p *pool) {
+	p.stops++
+	p.owed, p.recipe = nil, p.want
+	f.calm(p)
 }
 
 // dismiss retires an engine, with nothing in its place.
 func (e *engine) dismiss(drain time.Duration, reason string) {
-	e.heir, e.deserted = nil, false
+	e.heir, e.deserted, e.dismissed = nil, false, true
 	e.retire(drain, reason)
 }
 

@@ -149,7 +149,10 @@ func (e *engine) forget(cause error) {
 	case f.stopping || e.pool == nil:
 	case e.heir != nil:
 		e.next = f.launch(e.pool, *e.heir)
-	case !asked && !e.covered && (!e.trial || isClosed(e.ready)):
+	case e.origin == api.Lent: // its borrower decides
+	case e.trial && !isClosed(e.ready):
+		e.giveBack()
+	case !asked && !e.covered:
 		e.recover()
 	case asked && isClosed(e.ready):
 		e.settle()
@@ -174,20 +177,20 @@ func (e *engine) recordExit() {
 func (e *engine) recover() {
 	f, p, a := e.fleet, e.pool, e.app
 	attempt, wasReady := e.attempt+1, isClosed(e.ready)
-	p.attempt, p.due = attempt, time.Now().Add(backOff(attempt))
-	if attempt == loopLength {
+	if attempt >= loopLength && p.attempt < loopLength {
 		f.event(monitor.CrashLoop, a, "%q is in a crash loop, and restarts with a growing delay: engine %d %v", a.Name, e.id, e.failure)
 	}
+	p.attempt, p.due = max(p.attempt, attempt), time.Now().Add(backOff(attempt))
 	away := e.origin == api.Remote && loaderIsAway(e.failure)
 	reload := f.cfg.Reload || away
-	if reload && e.origin != api.Lent && (e.permanent || wasReady && !away) {
+	if reload && (e.permanent || wasReady && !away) {
 		a.restarts++
 		p.owed = append(p.owed, order{permanent: e.permanent, arguments: e.arguments, attempt: attempt, due: p.due})
 		f.payOwed(a)
 	}
 	// Requests need not wait for an engine that cannot start. A single failure may be bad luck.
 	_, slow := errors.AsType[startTimeout](e.failure)
-	hope := slices.ContainsFunc(a.engines, func(o *engine) bool { return isClosed(o.ready) && !o.retiring() }) ||
+	hope := slices.ContainsFunc(a.engines, func(o *engine) bool { return o.working() || o.heir != nil || o.coming() && o.attempt == 0 }) ||
 		slices.ContainsFunc(a.pools, func(o *pool) bool { return o.attempt == 0 && o.canGrow() })
 	if !wasReady && !away && !hope && (slow || attempt > 1 || !reload && !p.canGrow()) {
 		f.dispatcher.RefuseWaiting(a.Name, e.startFailed())
@@ -196,11 +199,9 @@ func (e *engine) recover() {
 
 // settle ends the back-off that this engine was a part of. The fleet is locked.
 func (e *engine) settle() {
-	if e.attempt >= loopLength && e.pool.attempt >= loopLength {
-		e.fleet.event(monitor.CrashLoopEnded, e.app, "%q has left its crash loop", e.app.Name)
-	}
 	if e.attempt > 0 {
-		e.attempt, e.pool.attempt = 0, 0
+		e.attempt = 0
+		e.fleet.calm(e.pool)
 	}
 }
 

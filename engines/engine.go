@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -58,15 +55,16 @@ type engine struct {
 	readyAt time.Time
 	watchdog
 
-	blocked bool
-	reason  string        // why it is retired; "" if it is not
-	drainBy time.Time     // when running work stops mattering
-	grace   time.Duration // to end in, once it has drained
-	leaving chan struct{} // closed when it is retired
-	covered bool          // another engine takes its place already
-	heir    *order        // to start as soon as it is gone
-	next    *engine       // what became of heir
-	failure error         // why it ended unasked
+	blocked   bool
+	dismissed bool          // nothing may take its place
+	reason    string        // why it is retired; "" if it is not
+	drainBy   time.Time     // when running work stops mattering
+	grace     time.Duration // to end in, once it has drained
+	leaving   chan struct{} // closed when it is retired
+	covered   bool          // another engine takes its place already
+	heir      *order        // to start as soon as it is gone
+	next      *engine       // what has taken its place
+	failure   error         // why it ended unasked
 }
 
 // add records a new engine. The fleet is locked.
@@ -81,7 +79,7 @@ func (f *Fleet) add(a *application, p *pool, o order, origin api.Origin) *engine
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	taken := map[int]bool{}
 	for _, other := range a.engines {
-		taken[other.slot] = taken[other.slot] || other.pool == p
+		taken[other.slot] = taken[other.slot] || other.origin == origin || other.local() && e.local()
 	}
 	for taken[e.slot] {
 		e.slot++
@@ -209,9 +207,10 @@ func (e *engine) attach(r wire.Register) (err error) {
 			return fmt.Errorf("was refused: %w", err)
 		}
 	}
-	if e.readyAt, e.heard = time.Now(), time.Now(); e.pool != nil {
+	if e.readyAt, e.heard, e.looked = time.Now(), time.Now(), time.Now(); e.pool != nil {
 		e.pool.threads = r.Threads
 	}
+	e.replaces = nil
 	close(e.ready)
 	e.refresh()
 	e.event(monitor.EngineStarted, "is ready with %d threads", r.Threads)
@@ -254,6 +253,20 @@ func (e *engine) retire(drain time.Duration, reason string) {
 
 func (e *engine) retiring() bool { return e.reason != "" }
 
+// local reports whether this broker runs the engine's process.
+func (e *engine) local() bool { return e.origin == api.Spawned || e.origin == api.Lent }
+
+// working reports whether the engine has become ready, and is to stay.
+func (e *engine) working() bool { return isClosed(e.ready) && !e.retiring() }
+
+// coming reports whether the engine will soon take this broker's requests, if all goes well.
+func (e *engine) coming() bool {
+	return !isClosed(e.ready) && !e.retiring() && e.origin != api.Address && e.origin != api.Lent
+}
+
+// decided reports whether the engine's start is over, for better or worse.
+func (e *engine) decided() bool { return isClosed(e.ready) || isClosed(e.gone) }
+
 // activity is what the dispatcher knows; an engine without a seat has no work.
 func (e *engine) activity() Activity {
 	if e.seat == nil {
@@ -292,23 +305,4 @@ func (e *engine) event(kind monitor.EventKind, format string, args ...any) {
 		Kind: kind, Application: e.app.Name, Engine: e.id, Host: e.hosts[0],
 		Message: fmt.Sprintf("Engine %d of %q (%s) %s", e.id, e.app.Name, where, fmt.Sprintf(format, args...)),
 	})
-}
-
-// namesOf returns the names of a host that we know as host, and that calls itself reported.
-func (f *Fleet) namesOf(host, reported string) []string {
-	all := hostNames(host, hostNames(reported)...)
-	if address, _ := netip.ParseAddr(host); host == "localhost" || address.IsLoopback() && reported == "" {
-		all = hostNames(host, hostNames(f.hostname, "localhost")...)
-	}
-	return all
-}
-
-// hostNames returns name, name without its domain, and the others.
-func hostNames(name string, others ...string) []string {
-	all := []string{name}
-	if _, err := netip.ParseAddr(name); err != nil {
-		short, _, _ := strings.Cut(name, ".")
-		all = append(all, short)
-	}
-	return slices.DeleteFunc(append(all, others...), func(name string) bool { return name == "" })
 }

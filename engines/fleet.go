@@ -31,6 +31,7 @@ type Fleet struct {
 
 	// mu guards these, and all that changes in an application, pool or engine.
 	mu       sync.Mutex
+	moved    sync.Cond // broadcast by publish
 	cfg      *ini.Config
 	apps     map[string]*application // by names.Key
 	engines  map[uint64]*engine
@@ -59,11 +60,13 @@ func New(d Dispatcher, m *monitor.Monitor, spawner *process.Spawner) (*Fleet, er
 		return nil, err
 	}
 	hostname, err := os.Hostname()
-	return &Fleet{
+	f := &Fleet{
 		dispatcher: d, monitor: m, spawner: spawner, self: self, hostname: hostname,
 		changed: make(chan struct{}, 1), stopped: make(chan struct{}), deadline: make(chan struct{}),
 		apps: map[string]*application{}, engines: map[uint64]*engine{}, tokens: map[string]*engine{}, ports: map[int]bool{},
-	}, err
+	}
+	f.moved.L = &f.mu
+	return f, err
 }
 
 // Run follows demand, and samples CPU and memory, until ctx ends.
@@ -119,6 +122,20 @@ func errShuttingDown() *api.Error {
 
 func (f *Fleet) event(kind monitor.EventKind, a *application, format string, args ...any) {
 	f.monitor.Event(monitor.Event{Kind: kind, Application: a.Name, Message: fmt.Sprintf(format, args...)})
+}
+
+// until waits for a change among the engines. The fleet is locked, except while this waits.
+func (f *Fleet) until(holds func() bool) {
+	for !holds() {
+		f.moved.Wait()
+	}
+}
+
+// unlocked runs wait without the fleet's lock.
+func (f *Fleet) unlocked(wait func()) {
+	f.mu.Unlock()
+	defer f.mu.Lock()
+	wait()
 }
 
 // sleep reports whether d passed before ctx ended.

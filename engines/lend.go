@@ -75,10 +75,12 @@ func (f *Fleet) lend(frame *wire.Frame) (e *engine, application string, err erro
 	p := a.pools[i]
 	borrower := "the broker " + load.Broker[:min(len(load.Broker), maxNameLength)]
 	f.event(monitor.Instruction, a, "Told by %s to start an engine of %q", borrower, a.Name)
-	if e = f.launch(p, order{borrower: borrower}); p.lending != nil {
-		p.lending <- e
-		p.lending = nil
+	if p.recall == nil {
+		return f.launch(p, order{borrower: borrower}), a.Name, nil
 	}
+	e = f.launch(p, order{borrower: borrower, recipe: p.recall.recipe, trial: true})
+	p.recall.lent <- e
+	p.recall = nil
 	return e, a.Name, nil
 }
 
@@ -88,6 +90,8 @@ func (l *loan) speak(ctx context.Context) {
 	if err := e.await(ctx); err != nil {
 		if isClosed(f.stopped) {
 			err = errShuttingDown()
+		} else if e.trial { // not START_FAILED, so that the borrower asks again, and gets the old recipe
+			err = api.Refused(api.Conflict, "%s", api.AsError(err).Detail)
 		}
 		l.conn.Close(err)
 		return
@@ -95,9 +99,9 @@ func (l *loan) speak(ctx context.Context) {
 	f.mu.Lock()
 	r := e.offered
 	r.Kind, r.Engine, r.Host, r.PID = string(e.kind), e.id, f.hostname, e.pid
+	beat := time.Tick(f.cfg.CommTimeout) // until the borrower, which may be gone by now, names its interval
 	f.mu.Unlock()
 	l.conn.SendJSON(wire.TypeRegister, 0, r)
-	var beat <-chan time.Time
 	for leaving := e.leaving; ; {
 		select {
 		case <-ctx.Done():

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/monitor"
 )
 
 // pool is the engines that come from one entry, or from one of Addresses.
@@ -21,8 +22,10 @@ type pool struct {
 	attempt int     // failures in a row, for starts on demand
 	due     time.Time
 
-	turn    chan struct{} // held while an engine is replaced, so that the others serve
-	lending chan *engine  // the next engine that is lent, for a roll that waits for it
+	turn   chan struct{} // held while an engine is replaced, so that the others serve
+	stops  int           // by an operator or a reload; each ends the rolls that were ordered before it
+	shrunk bool          // its entry starts fewer engines than it did, and no roll has acted on that
+	recall *recall       // waits for the next engine that is lent
 }
 
 // recipe is all that goes into an engine at its start. An engine whose recipe is
@@ -48,9 +51,10 @@ type order struct {
 	recipe    *recipe // nil for the pool's
 	permanent bool    // never retired for being idle
 	arguments []string
-	borrower  string // the broker that it is lent to
-	trial     bool   // it replaces a working engine, so its failure is the roll's business
-	attempt   int    // engines before it that failed in a row
+	borrower  string  // the broker that it is lent to
+	trial     bool    // a failure to start is the business of whoever ordered it, and not the watchdog's
+	replaces  *engine // of a trial: the engine that stays, or comes back, if it fails
+	attempt   int     // engines before it that failed in a row
 	due       time.Time
 }
 
@@ -107,6 +111,14 @@ func (p *pool) hasRoom() bool {
 		engines += len(other.owed)
 	}
 	return engines < p.entry.Max
+}
+
+// calm ends the pool's back-off. The fleet is locked.
+func (f *Fleet) calm(p *pool) {
+	if p.attempt >= loopLength {
+		f.event(monitor.CrashLoopEnded, p.app, "%q has left its crash loop", p.app.Name)
+	}
+	p.attempt, p.due = 0, time.Time{}
 }
 
 // The back-off of a crash loop. The first restart is at once.

@@ -1,15 +1,12 @@
 package engines
 
 import (
-	"errors"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/names"
-	"github.com/mrb-broker/mrb/monitor"
 )
 
 // Apply makes cfg the fleet's configuration, and begins to start, roll and retire
@@ -65,74 +62,33 @@ func (f *Fleet) plan(a *application) (changed []*pool, renewed bool) {
 	for _, next := range plans(a.Application) {
 		p := &pool{app: a, key: next.key, recipe: next.want, want: next.want, threads: next.want.Threads, turn: make(chan struct{}, 1)}
 		if i := slices.IndexFunc(old, func(p *pool) bool { return p.key == next.key }); i >= 0 {
-			p, old = old[i], slices.Delete(old, i, i+1)
+			p = old[i]
+			old = slices.Delete(old, i, i+1)
 		}
 		// An engine that already runs this recipe stays, also after a roll that stopped.
-		for _, known := range []*recipe{p.want, p.recipe} {
+		// want comes last, so that a restart goes on.
+		for _, known := range []*recipe{p.recipe, p.want} {
 			if reflect.DeepEqual(known, next.want) {
 				next.want = known
 			}
 		}
 		stale := next.want != p.want || next.want != p.recipe
-		if stale || next.entry.Start > p.entry.Start {
+		lacking := next.entry.Start > p.entry.Start || p.attempt > 0 && p.permanent() < next.entry.Start
+		p.shrunk = p.shrunk || next.entry.Start < p.entry.Start
+		if stale || lacking || p.shrunk {
 			changed, renewed = append(changed, p), renewed || stale
 		}
-		fewer := next.entry.Start < p.entry.Start
 		p.entry, p.want, a.pools = next.entry, next.want, append(a.pools, p)
-		if fewer {
-			p.trim("its entry starts fewer engines now")
-		}
 	}
 	for _, p := range old {
 		p.entry = ini.Entry{}
-		p.stop(a.DrainTimeout, "its entry was removed")
+		f.halt(p)
+		for _, e := range a.engines {
+			if e.pool == p {
+				e.dismiss(a.DrainTimeout, "its entry was removed")
+			}
+		}
 	}
 	f.publish(a)
 	return changed, renewed
-}
-
-// trim retires the permanent engines beyond those that the entry starts, newest first.
-func (p *pool) trim(reason string) {
-	for p.permanent() > p.entry.Start && len(p.owed) > 0 {
-		p.owed = p.owed[1:]
-	}
-	for _, e := range slices.Backward(p.serving()) {
-		if e.permanent && p.permanent() > p.entry.Start {
-			e.retire(p.app.DrainTimeout, reason)
-		}
-	}
-}
-
-// rollAll rolls the pools of one application after each other, and applications
-// side by side. The fleet is locked; wait is called without the lock.
-func (f *Fleet) rollAll(pools []*pool, reason string) (wait func() error) {
-	byApp := map[*application][]*pool{}
-	for _, p := range pools {
-		byApp[p.app] = append(byApp[p.app], p)
-	}
-	var rolls sync.WaitGroup
-	var failures []error
-	for a, pools := range byApp {
-		rolls.Add(1)
-		f.tasks.Go(func() {
-			defer rolls.Done()
-			for _, p := range pools {
-				err := f.roll(p, reason)
-				f.mu.Lock()
-				if err != nil {
-					failures = append(failures, errors.New(a.Name+": "+api.AsError(err).Detail))
-					if p.recipe != p.want && !f.stopping {
-						f.event(monitor.Fault, a, "The roll of %q has stopped, and its old engines serve on: %v", a.Name, err)
-					}
-				}
-				f.mu.Unlock()
-			}
-		})
-	}
-	return func() error {
-		if rolls.Wait(); len(failures) > 0 {
-			return api.Refused(api.StartFailed, "%v", errors.Join(failures...))
-		}
-		return nil
-	}
 }

@@ -55,7 +55,7 @@ func (f *Fleet) grow(a *application) {
 			n = min(n, 1) // one engine shows whether the trouble is over
 		}
 		for _, e := range a.engines {
-			if e.state == api.Starting && e.origin != api.Address {
+			if e.coming() && (e.pool == p || e.attempt == 0) { // a failing entry does not hold up the next
 				n--
 			}
 		}
@@ -89,12 +89,14 @@ func (f *Fleet) shrink(a *application) time.Duration {
 	return next
 }
 
-// publish tells the dispatcher what the application's waiting requests can hope for.
+// publish follows every change among an application's engines. It wakes those who
+// wait for one, and tells the dispatcher what the waiting requests can hope for.
 func (f *Fleet) publish(a *application) {
+	f.moved.Broadcast()
 	s := Supply{CanGrow: slices.ContainsFunc(a.pools, (*pool).canGrow)}
 	for _, e := range a.engines {
 		makesRoom := e.retiring() && e.pool != nil && e.pool.entry.Max > 0 && !s.CanGrow && !e.covered
-		s.Starting = s.Starting || e.state == api.Starting && e.origin != api.Address || e.heir != nil || makesRoom
+		s.Starting = s.Starting || e.coming() || e.heir != nil || makesRoom
 	}
 	if a.lastExit != nil {
 		s.Trouble = "its last engine " + a.lastExit.Reason

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/engines/process"
@@ -16,6 +17,9 @@ import (
 	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/monitor"
 )
+
+// probation is how long a plain process on trial must last. It has no other way to show that it works.
+const probation = time.Second
 
 // spawn starts the engine's process.
 func (e *engine) spawn(cfg *ini.Config) error {
@@ -36,7 +40,11 @@ func (e *engine) spawn(cfg *ini.Config) error {
 	case ini.HTTP:
 		e.serveHTTP(net.JoinHostPort("127.0.0.1", strconv.Itoa(e.port)), cfg)
 	case ini.Process:
-		e.registered <- wire.Register{}
+		e.helpers.Go(func() {
+			if !e.trial || sleep(e.ctx, probation) {
+				e.registered <- wire.Register{}
+			}
+		})
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ type watchdog struct {
 	served    uint64
 	withheld  time.Time // since when it gets no requests; zero if it does
 	reported  bool      // as unresponsive
+	recycling bool      // it waits for its replacement
 	recycleAt time.Time // no replacement begins before
 	deserted  bool      // it asked to end
 	released  bool      // the broker that borrowed it is done with it
@@ -96,11 +97,11 @@ func (e *engine) welcome() {
 
 // checkAlive keeps requests from a silent engine, and gives up on one that stays so.
 func (e *engine) checkAlive(activity Activity, now time.Time) error {
-	if e.seat == nil {
+	if e.link == nil && e.prober == nil {
 		return nil
 	}
 	// Silence counts only while the broker itself was awake, and under the current interval.
-	if interval := e.fleet.cfg.ServerTimeout; interval != e.interval || now.Sub(e.looked) > interval {
+	if interval := e.fleet.cfg.ServerTimeout; interval != e.interval || interval > 0 && now.Sub(e.looked) > interval {
 		if e.interval, e.heard = interval, now; e.link != nil {
 			e.welcome()
 		}
@@ -115,6 +116,9 @@ func (e *engine) checkAlive(activity Activity, now time.Time) error {
 	silence := now.Sub(e.heard)
 	if e.interval > 0 && silence >= endedAfter*e.interval && e.origin != api.Address {
 		return fmt.Errorf("gave no sign of life for %d times ServerTimeout (%v)", endedAfter, e.interval)
+	}
+	if e.seat == nil { // a loader's plain process
+		return nil
 	}
 	fit = fit && (e.interval == 0 || silence < unresponsiveAfter*e.interval)
 	if fit != activity.Reachable {
@@ -164,7 +168,7 @@ func (e *engine) checkLimits(activity Activity, now time.Time) {
 	case e.pool == nil || e.origin == api.Address: // not ours to replace
 	case activity.Overdue:
 		e.supplant("a request passed MaxRunTime")
-	case now.Before(e.recycleAt):
+	case e.recycling || now.Before(e.recycleAt):
 	case e.recipe.MaxRequests > 0 && activity.Served >= uint64(e.recipe.MaxRequests):
 		e.recycle("it has served MaxRequests")
 	case a.MaxMemory > 0 && e.process != nil && e.process.Usage().Memory > uint64(a.MaxMemory):

@@ -40,11 +40,11 @@ type broker struct {
 	front   *front.Front
 
 	started  atomic.Bool
+	stopping atomic.Bool         // set under mu
 	shutdown chan *time.Duration // holds the first request for one
 
-	mu       sync.Mutex // held while a configuration is applied
-	cfg      *ini.Config
-	stopping bool
+	mu  sync.Mutex // held while a configuration is applied
+	cfg *ini.Config
 }
 
 // Serve runs a broker until ctx ends or it is told to shut down.
@@ -151,7 +151,7 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 
 func (b *broker) stop(timeout *time.Duration) {
 	b.mu.Lock()
-	if b.stopping = true; timeout == nil {
+	if b.stopping.Store(true); timeout == nil {
 		timeout = &b.cfg.ShutdownTimeout
 	}
 	b.mu.Unlock()
@@ -170,10 +170,8 @@ func (b *broker) Shutdown(timeout *time.Duration) {
 
 // Ready returns nil once the first engines have started or failed to, and until shutdown.
 func (b *broker) Ready() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	switch {
-	case b.stopping:
+	case b.stopping.Load():
 		return errShuttingDown()
 	case !b.started.Load():
 		return api.Refused(api.AppInUse, "the broker is starting its first engines")

@@ -18,6 +18,7 @@ import (
 const (
 	stateFile   = "broker.json"
 	stateFormat = 1
+	lockWait    = 3 * time.Second
 
 	// idBlock request ids are set aside ahead of their use, so that ids rise
 	// across a crash without a write for each. It lasts for minutes at any real rate.
@@ -44,7 +45,7 @@ func openDataDir(dir string) (d *dataDir, err error) {
 		return nil, err
 	}
 	d = &dataDir{dir: dir}
-	if d.unlock, err = process.Lock(d.path("lock")); errors.Is(err, process.ErrLocked) {
+	if d.unlock, err = lock(d.path("lock")); errors.Is(err, process.ErrLocked) {
 		return nil, errors.New("another broker is using it; give each its own DataDir")
 	} else if err != nil {
 		return nil, err
@@ -57,6 +58,15 @@ func openDataDir(dir string) (d *dataDir, err error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+// lock waits a little, because a broker that has closed its ports may still be writing its last files.
+func lock(path string) (unlock func(), err error) {
+	for deadline := time.Now().Add(lockWait); ; time.Sleep(lockWait / 100) {
+		if unlock, err = process.Lock(path); !errors.Is(err, process.ErrLocked) || time.Now().After(deadline) {
+			return unlock, err
+		}
+	}
 }
 
 func (d *dataDir) read() error {

@@ -26,7 +26,7 @@ func (b *broker) Reload() (api.Reloaded, error) {
 func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.stopping {
+	if b.stopping.Load() {
 		return changes, nil, errShuttingDown()
 	}
 	// A file that was there at the start must still be: its absence is no wish for the defaults.
