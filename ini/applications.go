@@ -69,7 +69,7 @@ func (c *Config) readApplications(sections []section, r *report) {
 	for _, s := range sections {
 		switch s.name {
 		case tuningSection:
-			d := draftOf(s.application)
+			d := draftOf(s.subject)
 			d.tuning = append(d.tuning, s.lines...)
 		case localSection, remoteSection:
 			for _, l := range s.lines {

@@ -16,6 +16,8 @@ type Config struct {
 	Env
 	Applications []*Application // in the file's order
 	ClientsMap   []ServerClients
+	Store        Store
+	Topics       []Topic // in the file's order; the first match holds
 	SNMP         SNMP
 	Warnings     []string
 }
@@ -117,6 +119,9 @@ type Tuning struct {
 	ControlHeaders        bool
 	ContentType           string
 	Stream                bool
+	MaxAttempts           int
+	RetryDelay            time.Duration // after the first failed attempt; it then doubles
+	ResultTTL             time.Duration
 }
 
 // Entry is a line of [APPLICATIONS_LIST] or, with Loader set, of [REMOTE_APPLICATIONS_LIST].
@@ -137,6 +142,30 @@ type Entry struct {
 type ServerClients struct {
 	Server  string   `json:"server"`
 	Clients []string `json:"clients"` // names, addresses or prefixes, unresolved
+}
+
+// Store is [STORE].
+type Store struct {
+	MaxSize            int64 // of messages, results, dead letters and the spool
+	MaxMemory          int64
+	WarnPercent        int
+	RefusePercent      int
+	WaitForRoom        time.Duration
+	MaxMessageSize     int64
+	Sync               bool
+	DuplicateWindow    time.Duration
+	MaxTransactionSize int
+	MaxTransactions    int
+	TransactionTimeout time.Duration
+	ReopenDelay        time.Duration
+	ReopenCount        int // 0 is without end
+}
+
+// Topic is [TOPIC pattern].
+type Topic struct {
+	Pattern       string
+	TimeToLive    time.Duration // 0 is no limit
+	KeepUnmatched bool
 }
 
 // SNMP is [SNMP].

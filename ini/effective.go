@@ -15,6 +15,7 @@ import (
 type Effective struct {
 	Sections     Settings               `json:"sections"` // each value is the Settings of a section
 	Applications []EffectiveApplication `json:"applications"`
+	Topics       []EffectiveTopic       `json:"topics"`
 	ClientsMap   []ServerClients        `json:"clients_map"`
 	Warnings     []string               `json:"warnings"`
 }
@@ -24,6 +25,12 @@ type EffectiveApplication struct {
 	Name     string           `json:"name"`
 	Entries  []EffectiveEntry `json:"entries"`
 	Settings Settings         `json:"settings"`
+}
+
+// EffectiveTopic is a topic rule of Effective.
+type EffectiveTopic struct {
+	Pattern  string   `json:"pattern"`
+	Settings Settings `json:"settings"`
 }
 
 // EffectiveEntry is an Entry with its password masked.
@@ -64,6 +71,7 @@ func (s Settings) MarshalJSON() ([]byte, error) {
 func (c *Config) Effective() Effective {
 	view := Effective{
 		Applications: []EffectiveApplication{},
+		Topics:       []EffectiveTopic{},
 		ClientsMap:   append([]ServerClients{}, c.ClientsMap...),
 		Warnings:     append([]string{}, c.Warnings...),
 	}
@@ -84,6 +92,9 @@ func (c *Config) Effective() Effective {
 			shown.Settings = append(shown.Settings, Setting{variablePrefix + name, masked(value)})
 		}
 		view.Applications = append(view.Applications, shown)
+	}
+	for _, t := range c.Topics {
+		view.Topics = append(view.Topics, EffectiveTopic{t.Pattern, settings(t.keys())})
 	}
 	return view
 }
@@ -140,6 +151,9 @@ func (e Effective) String() string {
 	add("["+localSection+"]\n", local)
 	add("["+remoteSection+"]\n", remote)
 	blocks = append(blocks, tunings...)
+	for _, t := range e.Topics {
+		add("["+topicSection+" "+t.Pattern+"]\n", t.Settings.lines())
+	}
 	add("["+clientsSection+"]\n", clients)
 	add("", warnings)
 	return strings.Join(blocks, "\n")

@@ -23,7 +23,7 @@ func (c *Config) envKeys() []key {
 		{name: "BrokerName", derived: "host name and port", field: label(&c.BrokerName),
 			meaning: "The name that other brokers, logs and traps show"},
 		{name: "DataDir", initial: "mrb-data", field: c.folder(&c.DataDir),
-			meaning: "The broker's own files and the spool, for one broker at a time"},
+			meaning: "The store, the spool and the broker's own files, for one broker at a time"},
 		{name: "PasswordSupervisor", field: secret(&c.PasswordSupervisor, 1),
 			meaning: "The password of `supervisor`, who may do everything. Without it, local callers may"},
 		{name: "PasswordQuery", field: secret(&c.PasswordQuery, 1),

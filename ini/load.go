@@ -80,5 +80,6 @@ func (c *Config) read(sections []section, r *report) {
 		t.check(at, readKeys(t.keys, linesOf(sections, t.section), at))
 	}
 	c.readApplications(sections, r)
+	c.readTopics(sections, r)
 	c.readClientsMap(linesOf(sections, clientsSection), r.in(clientsSection))
 }

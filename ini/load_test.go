@@ -25,6 +25,7 @@ const testPath = "testdata/mgrb.ini"
 // Headers that many cases start with.
 const (
 	env     = "[MRB_ENV]\n"
+	store   = "[STORE]\n"
 	snmp    = "[SNMP]\n"
 	local   = "[APPLICATIONS_LIST]\n"
 	remote  = "[REMOTE_APPLICATIONS_LIST]\n"
@@ -109,6 +110,10 @@ func TestDefaults(t *testing.T) {
 			ContextsUsageLog: filepath.Join(dir, "ContextsUsage_YYYY_MM_DD.Log"),
 			MaxRequestSize:   1 << 30, MaxSpoolSize: 8 << 30, DataDir: filepath.Join(dir, "mrb-data"),
 		},
+		Store: Store{
+			MaxSize: 10 << 30, MaxMemory: 512 << 20, WarnPercent: 80, RefusePercent: 90, MaxMessageSize: 16 << 20, Sync: true,
+			DuplicateWindow: time.Hour, MaxTransactionSize: 100, MaxTransactions: 1000, TransactionTimeout: 10 * time.Minute, ReopenDelay: time.Second,
+		},
 		SNMP: SNMP{
 			AverageWaitTime: 3 * time.Second, AverageProcessTime: 30 * time.Second, DelayThresholdTraps: time.Minute,
 			Version: "2c", Community: "public", AuthProtocol: "SHA256", PrivProtocol: "AES",
@@ -135,6 +140,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		ContextsUsage: true, ContextsUsageLog: in("usage.log"), FloatingLicense: true, MaxRequestSize: 19 << 10, MaxSpoolSize: 20 << 20,
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("192.0.2.1/32")}, DataDir: in("state"),
 	})
+	equal(t, "STORE", c.Store, Store{
+		MaxSize: 33 << 20, MaxMemory: 34 << 20, WarnPercent: 35, RefusePercent: 36, WaitForRoom: 37 * time.Second, MaxMessageSize: 38 << 10, Sync: true,
+		DuplicateWindow: 39 * time.Second, MaxTransactionSize: 40, MaxTransactions: 41, TransactionTimeout: 42 * time.Second,
+		ReopenDelay: 43 * time.Second, ReopenCount: 44,
+	})
+	equal(t, "topics", c.Topics, []Topic{{"orders.*.new", 45 * time.Second, true}, {"Orders.*", 0, false}, {"orders.*", 46 * time.Second, false}})
 	equal(t, "SNMP", c.SNMP, SNMP{
 		AverageWaitTime: 21 * time.Second, AverageProcessTime: 22 * time.Second, DelayThresholdTraps: 23 * time.Minute,
 		NMSAddress: []string{"nms:162", "[::1]:1162"}, Version: "3", Community: "public", Inform: true, User: "watcher",
@@ -152,6 +163,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			StartTimeout: 26 * time.Second, IdleTimeout: 27 * time.Second, DrainTimeout: 28 * time.Second,
 			MaxRunTime: 29 * time.Second, MaxMemory: 30 << 20, MaxRequests: 31, LoadBalancingPriority: 5,
 			Filters: filters.List{{Name: "own", Percent: 32}}, OwnQueue: true, Env: []string{"GPU={slot}", "gpu="}, Sticky: true,
+			MaxAttempts: 47, RetryDelay: 48 * time.Second, ResultTTL: 49 * time.Second,
 		},
 	}, {
 		Name:    "convert",
@@ -160,6 +172,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			Kind: Command, Threads: runtime.NumCPU(), MaxThreads: runtime.NumCPU(), KeepAlive: time.Second,
 			StartTimeout: time.Minute, IdleTimeout: 5 * time.Minute, DrainTimeout: 30 * time.Second, LoadBalancingPriority: 3,
 			Filters: shared, QueueMaxSize: 11, ControlHeaders: true, ContentType: "text/csv", Stream: true,
+			MaxAttempts: 5, RetryDelay: time.Second, ResultTTL: 24 * time.Hour,
 		},
 	}})
 	equal(t, "clients", c.ClientsMap, []ServerClients{{"alpha", []string{"desk1", "2001:db8::1", "10.1.0.0/16"}}})
@@ -254,6 +267,9 @@ func TestCheckReload(t *testing.T) {
 	}
 	if err := old.CheckReload(parse(t, "")); err != nil {
 		t.Errorf("added passwords: %v", err)
+	}
+	if err := parse(t, store+"Sync = N").CheckReload(parse(t, "")); err == nil || !strings.Contains(err.Error(), "[STORE] Sync: changing it from Y to N needs a restart") {
+		t.Errorf("Sync: %v", err)
 	}
 	err := parse(t, env+"BrokerPort = 1\nBindAddress = ::1\nDataDir = x\n").CheckReload(old)
 	for _, key := range []string{"BrokerPort", "BindAddress", "DataDir", "PasswordSupervisor", "PasswordQuery"} {

@@ -5,14 +5,15 @@ package ini
 func (c *Config) CheckReload(old *Config) error {
 	r := newReport(c.Path)
 	in := r.in(envSection)
-	fixed := func(key string, was, is any) {
+	fixed := func(key place, was, is any) {
 		if was != is {
-			in.at(key).failf("changing it from %v to %v needs a restart; change it back, or restart the broker", was, is)
+			key.failf("changing it from %v to %v needs a restart; change it back, or restart the broker", was, is)
 		}
 	}
-	fixed("BrokerPort", old.BrokerPort, c.BrokerPort)
-	fixed("BindAddress", old.BindAddress, c.BindAddress)
-	fixed("DataDir", old.DataDir, c.DataDir)
+	fixed(in.at("BrokerPort"), old.BrokerPort, c.BrokerPort)
+	fixed(in.at("BindAddress"), old.BindAddress, c.BindAddress)
+	fixed(in.at("DataDir"), old.DataDir, c.DataDir)
+	fixed(r.in(storeSection).at("Sync"), formatValue(old.Store.Sync), formatValue(c.Store.Sync))
 
 	// A file that is read while it is half saved must not open the broker.
 	kept := func(key, was, is string) {

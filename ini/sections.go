@@ -12,13 +12,16 @@ import (
 
 const (
 	envSection     = "MRB_ENV"
+	storeSection   = "STORE"
 	snmpSection    = "SNMP"
 	localSection   = "APPLICATIONS_LIST"
 	remoteSection  = "REMOTE_APPLICATIONS_LIST"
 	clientsSection = "APPLICATION_CLIENTS_MAP"
 	tuningSection  = "APPLICATION" // followed by a name
+	topicSection   = "TOPIC"       // followed by a pattern
 
 	anyTuningSection = tuningSection + " name"
+	anyTopicSection  = topicSection + " pattern"
 )
 
 // A table is a section of declared keys. Reading, Effective and the manual all
@@ -33,30 +36,35 @@ type table struct {
 func (c *Config) tables() []table {
 	return []table{
 		{envSection, c.envKeys(), c.checkEnv},
+		{storeSection, c.Store.keys(), c.checkStore},
 		{snmpSection, c.SNMP.keys(), c.SNMP.check},
 	}
 }
 
 // declarations returns every table, bound to nothing that is kept.
 func declarations() []table {
-	return append(new(Config).tables(), table{section: anyTuningSection, keys: new(Application).keys()})
+	return append(new(Config).tables(),
+		table{section: anyTuningSection, keys: new(Application).keys()},
+		table{section: anyTopicSection, keys: new(Topic).keys()})
 }
 
-// homeOf returns the section that has a key of this name, or "".
+// homeOf returns the sections that have a key of this name, to go between brackets, or "".
 func homeOf(name string) string {
 	if _, ok := variableName(name); ok {
 		return anyTuningSection
 	}
+	var homes []string
 	for _, t := range declarations() {
 		if lookup(t.keys, name) != nil {
-			return t.section
+			homes = append(homes, t.section)
 		}
 	}
-	return ""
+	return strings.Join(homes, "] or [")
 }
 
 var (
 	tuningHeader = regexp.MustCompile(`(?i)^` + tuningSection + `(?:\s+(.*))?$`)
+	topicHeader  = regexp.MustCompile(`(?i)^` + topicSection + `(?:\s+(.*))?$`)
 	olderHeader  = regexp.MustCompile(`^MRB_EXECUTABLES?_LIST$`)
 )
 
@@ -74,6 +82,9 @@ func sectionName(written string) (string, error) {
 		application, err := applicationName(match[1])
 		return tuningSection + " " + application, err
 	}
+	if match := topicHeader.FindStringSubmatch(written); match != nil {
+		return topicSection + " " + match[1], checkPattern(match[1])
+	}
 	if olderHeader.MatchString(name) {
 		return "", errors.New("this is the older name of [" + localSection + "]; rename it, and move each start count to the fifth field: " +
 			"\"App = engine,,,2\" becomes \"App = engine,,,,2\"")
@@ -81,5 +92,5 @@ func sectionName(written string) (string, error) {
 	if meant := nearest(name, known); meant != "" {
 		return "", fmt.Errorf("unknown section; did you mean [%s]?", meant)
 	}
-	return "", fmt.Errorf("unknown section; write [%s] or [%s]", strings.Join(known, "], ["), anyTuningSection)
+	return "", fmt.Errorf("unknown section; write [%s], [%s] or [%s]", strings.Join(known, "], ["), anyTuningSection, anyTopicSection)
 }

@@ -12,9 +12,9 @@ import (
 
 // A section is what stands under one header. Its name is the declared spelling.
 type section struct {
-	name        string
-	application string // the name in [APPLICATION name]
-	lines       []line
+	name    string
+	subject string // what follows the name in [APPLICATION name] and [TOPIC pattern]
+	lines   []line
 }
 
 // A line is a key and its value as written, quotes and comment included.
@@ -58,7 +58,7 @@ func split(raw []byte, r *report) ([]section, error) {
 	var sections []section
 	for _, parsed := range file.Sections() {
 		var s section
-		s.name, s.application, _ = strings.Cut(parsed.Name(), " ")
+		s.name, s.subject, _ = strings.Cut(parsed.Name(), " ")
 		for _, key := range parsed.Keys() {
 			for _, value := range key.ValueWithShadows() {
 				s.lines = append(s.lines, line{trim(tidy(key.Name())), value})

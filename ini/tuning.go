@@ -2,6 +2,7 @@ package ini
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -62,7 +63,14 @@ func (a *Application) keys() []key {
 		{name: "Sticky", initial: "none", field: sticky(&a.Sticky), only: requests,
 			meaning: "`cookie` keeps a browser on one engine while that engine lives"},
 		{name: "ControlHeaders", initial: "Y", field: flag(&a.ControlHeaders), only: requests,
-			meaning: "`N` ignores a requester's priority, filter and context headers: for a public site"},
+			meaning: "`N` ignores a requester's priority, filter, context and asynchronous headers: for a public site"},
+
+		{name: "MaxAttempts", initial: "5", field: number(&a.MaxAttempts, 1, math.MaxUint16), only: requests,
+			meaning: "How often an asynchronous request is tried before it becomes a dead letter"},
+		{name: "RetryDelay", initial: "1s", field: seconds(&a.RetryDelay, time.Millisecond), only: requests,
+			meaning: "The wait after its first failed attempt. Each further one doubles it"},
+		{name: "ResultTTL", initial: "24h", field: seconds(&a.ResultTTL, time.Millisecond), only: requests,
+			meaning: "How long its result is kept"},
 	}
 }
 

@@ -69,7 +69,7 @@ func (a *alarms) admit(e Event, now time.Time) bool {
 			a.raised[s] = true
 		}
 		return due
-	case RequestTimedOut:
+	case RequestTimedOut, RecordDamaged:
 		return a.due(s, now)
 	case EngineStarted, EngineStopped, EngineLost:
 		_, looping := a.crashLoops[e.Application]

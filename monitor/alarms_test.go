@@ -150,3 +150,16 @@ func TestCrashLoopIsNoFlood(t *testing.T) {
 		t.Errorf("%d entries are remembered for nothing", n)
 	}
 }
+
+func TestDamagedRecordsAreSpaced(t *testing.T) {
+	t.Parallel()
+	a, began := newAlarms(defaults), time.Now()
+	for _, step := range []struct {
+		after time.Duration
+		sent  bool
+	}{{0, true}, {59 * second, false}, {time.Minute, true}} {
+		if sent := a.admit(Event{Kind: RecordDamaged}, began.Add(step.after)); sent != step.sent {
+			t.Errorf("after %v: sent is %v", step.after, sent)
+		}
+	}
+}

@@ -40,7 +40,14 @@ const (
 	WaitTimeRecovered
 	ProcessTimeHigh
 	ProcessTimeRecovered
-	Fault // any other error, such as a reset link or a failed roll
+	StoreFailed
+	StoreReopened
+	StoreHigh
+	StoreFull
+	StoreRecovered
+	RecordDamaged
+	TransactionDecided // by the broker, since it timed out
+	Fault              // any other error, such as a reset link or a failed roll
 )
 
 var kinds = [...]struct {
@@ -68,6 +75,13 @@ var kinds = [...]struct {
 	WaitTimeRecovered:    {"wait_time_recovered", zerolog.InfoLevel, snmp.WaitTimeRecovered},
 	ProcessTimeHigh:      {"process_time_high", zerolog.WarnLevel, snmp.ProcessTimeHigh},
 	ProcessTimeRecovered: {"process_time_recovered", zerolog.InfoLevel, snmp.ProcessTimeRecovered},
+	StoreFailed:          {"store_failed", zerolog.ErrorLevel, snmp.StoreFailed},
+	StoreReopened:        {"store_reopened", zerolog.InfoLevel, snmp.StoreReopened},
+	StoreHigh:            {"store_high", zerolog.WarnLevel, snmp.StoreHigh},
+	StoreFull:            {"store_full", zerolog.ErrorLevel, snmp.StoreFull},
+	StoreRecovered:       {"store_recovered", zerolog.InfoLevel, snmp.StoreRecovered},
+	RecordDamaged:        {"record_damaged", zerolog.ErrorLevel, snmp.RecordDamaged},
+	TransactionDecided:   {"transaction_decided", zerolog.WarnLevel, snmp.TransactionDecided},
 	Fault:                {"fault", zerolog.ErrorLevel, 0},
 }
 

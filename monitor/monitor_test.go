@@ -76,6 +76,7 @@ func TestEveryEventIsLoggedAndSomeAreTraps(t *testing.T) {
 	for _, kind := range []EventKind{
 		BrokerStarted, BrokerStopped, EngineStarted, EngineStopped, EngineLost, CrashLoop, CrashLoopEnded, QueueFull, QueueRecovered,
 		RequestTimedOut, WaitTimeHigh, WaitTimeRecovered, ProcessTimeHigh, ProcessTimeRecovered,
+		StoreFailed, StoreReopened, StoreHigh, StoreFull, StoreRecovered, RecordDamaged, TransactionDecided,
 	} {
 		got := r.Next(t)
 		got.Name = strings.ToLower(got.Name)

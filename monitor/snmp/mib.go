@@ -46,6 +46,13 @@ const (
 	ProcessTimeHigh
 	ProcessTimeRecovered
 	Test
+	StoreFailed
+	StoreReopened
+	StoreHigh
+	StoreFull
+	StoreRecovered
+	RecordDamaged
+	TransactionDecided
 )
 
 // Trap is something to tell the receivers.

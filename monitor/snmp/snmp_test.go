@@ -156,6 +156,9 @@ func TestMIBNamesEveryNotification(t *testing.T) {
 		snmp.QueueFull: "mrbQueueFull", snmp.QueueRecovered: "mrbQueueRecovered", snmp.RequestTimedOut: "mrbRequestTimedOut",
 		snmp.WaitTimeHigh: "mrbWaitTimeHigh", snmp.WaitTimeRecovered: "mrbWaitTimeRecovered",
 		snmp.ProcessTimeHigh: "mrbProcessTimeHigh", snmp.ProcessTimeRecovered: "mrbProcessTimeRecovered", snmp.Test: "mrbTest",
+		snmp.StoreFailed: "mrbStoreFailed", snmp.StoreReopened: "mrbStoreReopened",
+		snmp.StoreHigh: "mrbStoreHigh", snmp.StoreFull: "mrbStoreFull", snmp.StoreRecovered: "mrbStoreRecovered",
+		snmp.RecordDamaged: "mrbRecordDamaged", snmp.TransactionDecided: "mrbTransactionDecided",
 	}
 	if n := len(regexp.MustCompile(`(?m)^\w+ NOTIFICATION-TYPE`).FindAllString(snmp.MIB, -1)); n != len(names) {
 		t.Errorf("the MIB has %d notifications, the code %d", n, len(names))
