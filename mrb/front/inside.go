@@ -18,35 +18,38 @@ type endpoint struct {
 	method, path string // a path has at most one {parameter}
 	right        access.Right
 	serve        func(*Front, *operation) (any, error)
+	usage
 }
 
 func endpoints() []endpoint {
 	const get, post = http.MethodGet, http.MethodPost
 	return []endpoint{
-		{get, "/healthz", access.Public, (*Front).health},
-		{get, "/readyz", access.Public, (*Front).readiness},
-		{get, "/api/engines", access.Read, (*Front).engines},
-		{get, "/api/applications", access.Read, (*Front).applications},
-		{get, "/api/queue", access.ReadOwn, (*Front).queue},
-		{get, "/api/log", access.ReadOwn, (*Front).log},
-		{get, "/api/contexts", access.Read, (*Front).contexts},
-		{get, "/api/load", access.Read, (*Front).load},
-		{get, "/api/logs", access.Read, (*Front).logs},
-		{get, "/api/requests/{id}", access.ReadOwn, (*Front).request},
-		{http.MethodPatch, "/api/requests/{id}", access.ChangeOwn, (*Front).prioritize},
-		{http.MethodDelete, "/api/requests/{id}", access.ChangeOwn, (*Front).clear},
-		{http.MethodDelete, "/api/contexts/{number}", access.Control, (*Front).closeContext},
-		{post, "/api/applications/{name}/start", access.Control, (*Front).start},
-		{post, "/api/applications/{name}/restart", access.Control, (*Front).restart},
-		{post, "/api/applications/{name}/stop", access.Control, (*Front).stopApplication},
-		{post, "/api/applications/{name}/pause", access.Control, (*Front).pause},
-		{post, "/api/applications/{name}/resume", access.Control, (*Front).resumeApplication},
-		{post, "/api/engines/{id}/drain", access.Control, (*Front).drain},
-		{post, "/api/engines/{id}/resume", access.Control, (*Front).resumeEngine},
-		{post, "/api/engines/{id}/stop", access.Control, (*Front).stopEngine},
-		{post, "/api/reload", access.Control, (*Front).reload},
-		{post, "/api/shutdown", access.Control, (*Front).shutdown},
-		{post, "/api/trap", access.Control, (*Front).trap},
+		{get, "/healthz", access.Public, (*Front).health, gives[health]("Show that the broker is alive")},
+		{get, "/readyz", access.Public, (*Front).readiness, gives[health]("Show that the broker has started, and is not shutting down")},
+		{get, "/metrics", access.Read, (*Front).metrics, gives[exposition]("Show the metrics, for Prometheus")},
+		{get, "/openapi.json", access.Public, (*Front).openAPI, gives[object]("Describe this API")},
+		{get, "/api/engines", access.Read, (*Front).engines, lists[api.Engine]("List the engines")},
+		{get, "/api/applications", access.Read, (*Front).applications, lists[api.Application]("List the applications")},
+		{get, "/api/queue", access.ReadOwn, (*Front).queue, lists[api.Request]("List the pending and executing requests")},
+		{get, "/api/log", access.ReadOwn, (*Front).log, lists[api.Request]("List the ended requests, newest first", "engine", "status", "from", "to")},
+		{get, "/api/contexts", access.Read, (*Front).contexts, lists[api.Context]("List the open contexts", "engine")},
+		{get, "/api/load", access.Read, (*Front).load, gives[api.Load]("Count the requests since the start", "application")},
+		{get, "/api/logs", access.Read, (*Front).logs, lists[api.Line]("List recent messages and output", "engine", "wait")},
+		{get, "/api/requests/{id}", access.ReadOwn, (*Front).request, gives[api.Request]("Show a request")},
+		{http.MethodPatch, "/api/requests/{id}", access.ChangeOwn, (*Front).prioritize, gives[api.Request]("Change a pending request's priority").takes(api.RequestChange{})},
+		{http.MethodDelete, "/api/requests/{id}", access.ChangeOwn, (*Front).clear, gives[api.Request]("Remove or cancel a request")},
+		{http.MethodDelete, "/api/contexts/{number}", access.Control, (*Front).closeContext, gives[api.Context]("Close a context")},
+		{post, "/api/applications/{name}/start", access.Control, (*Front).start, gives[api.Engine]("Start one more engine").takes(startBody{})},
+		{post, "/api/applications/{name}/restart", access.Control, (*Front).restart, gives[api.Application]("Replace the engines, one at a time")},
+		{post, "/api/applications/{name}/stop", access.Control, (*Front).stopApplication, gives[api.Application]("End the engines", "timeout")},
+		{post, "/api/applications/{name}/pause", access.Control, (*Front).pause, gives[api.Application]("Hold requests in the queue")},
+		{post, "/api/applications/{name}/resume", access.Control, (*Front).resumeApplication, gives[api.Application]("Undo a pause")},
+		{post, "/api/engines/{id}/drain", access.Control, (*Front).drain, gives[api.Engine]("Keep new work from an engine")},
+		{post, "/api/engines/{id}/resume", access.Control, (*Front).resumeEngine, gives[api.Engine]("Undo a drain")},
+		{post, "/api/engines/{id}/stop", access.Control, (*Front).stopEngine, gives[api.Engine]("End an engine", "timeout")},
+		{post, "/api/reload", access.Control, (*Front).reload, gives[api.Reloaded]("Read mgrb.ini again")},
+		{post, "/api/shutdown", access.Control, (*Front).shutdown, gives[struct{}]("Begin the shutdown", "timeout").accepted()},
+		{post, "/api/trap", access.Control, (*Front).trap, gives[api.Page[api.TrapResult]]("Send a test trap")},
 	}
 }
 
@@ -108,6 +111,8 @@ func (f *Front) operate(ctx *fasthttp.RequestCtx, e *endpoint, parameter string)
 	defer connOf(ctx).unwatch()
 	if reply, err := e.serve(f, op); err != nil {
 		writeProblem(ctx, api.AsError(err))
+	} else if text, ok := reply.(exposition); ok {
+		ctx.Success(expositionType, text)
 	} else {
 		writeJSON(ctx, op.status, "application/json", reply)
 	}
