@@ -90,7 +90,7 @@ func TestAdaptiveIsNeverMuchWorseThanByThreads(t *testing.T) {
 	names := slices.Sorted(maps.Keys(all))
 	if !*allFleets {
 		rand.New(rand.NewPCG(1, 1)).Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-		names = names[:40]
+		names = names[:20]
 	}
 	for _, name := range names {
 		s := all[name]

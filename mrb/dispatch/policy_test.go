@@ -78,8 +78,10 @@ func TestALentEngineIsOutsideTheFloatingPool(t *testing.T) {
 	f := newFixture(t, dispatch.Settings{FloatingLicense: true}, dispatch.AppSettings{})
 	f.attach(dispatch.Engine{Threads: 1, MaxThreads: 9})
 	f.attach(dispatch.Engine{Threads: 2, App: f.Add("idle", dispatch.AppSettings{})})
-	f.submit(dispatch.Ticket{Engine: f.attach(dispatch.Engine{Threads: 5, Lent: true})})
+	lent := dispatch.Ticket{Engine: f.attach(dispatch.Engine{Threads: 5, Lent: true})}
+	f.submit(lent)
 	f.expect(1, 1, 1, 0)
+	equal(t, "its ticket while the pool is empty", f.submit(lent).Status, api.Executing)
 }
 
 func TestAFailingEngineWorksOnlyWhenItIsTheLast(t *testing.T) {
@@ -88,7 +90,7 @@ func TestAFailingEngineWorksOnlyWhenItIsTheLast(t *testing.T) {
 	f.serve(failing, 5, ms, 503)
 	equal(t, "sidelined", failing.Load().Sidelined, true)
 	f.expect(2, 0)
-	f.SetDraining(healthy, true, f.now)
+	f.Detach(healthy, f.now)
 	equal(t, "its busy threads", failing.Load().Busy, 1)
 }
 
