@@ -1,7 +1,10 @@
 package embedded
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -60,6 +63,21 @@ func measure(b *testing.B, work func()) {
 	work()
 	b.ReportMetric(float64(cpuTime()-start)/float64(b.N), "cpu-ns/op")
 	b.StopTimer()
+}
+
+// BenchmarkBareSync is the least that a lone commit can cost.
+func BenchmarkBareSync(b *testing.B) {
+	file, err := os.Create(filepath.Join(b.TempDir(), "file"))
+	must(b, err)
+	defer file.Close()
+	must(b, errors.Join(writeZeros(file, 0, maxJournal), file.Sync()))
+	record := make([]byte, 300)
+	measure(b, func() {
+		for i := range b.N {
+			_, err := file.WriteAt(record, int64(i*len(record)%(maxJournal-len(record))))
+			must(b, errors.Join(err, syncData(file)))
+		}
+	})
 }
 
 func BenchmarkPublish(b *testing.B) {

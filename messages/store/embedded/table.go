@@ -99,7 +99,7 @@ func (t *table) sorted(buffer []change) []change {
 	for kind := range 256 {
 		next[kind+1] += next[kind]
 	}
-	changes := slices.Grow(buffer[:0], len(t.offsets))[:len(t.offsets)]
+	changes := slices.Grow(buffer[:0], 2*len(t.offsets))[:len(t.offsets)]
 	for _, offset := range t.offsets {
 		c := first(t.data[offset:])
 		kind := c.key()[0]
@@ -108,8 +108,35 @@ func (t *table) sorted(buffer []change) []change {
 	}
 	start := 0
 	for _, end := range next[:256] {
-		slices.SortFunc(changes[start:end], byKey)
+		sortStreams(changes[start:end], changes[len(changes):], 3)
 		start = end
 	}
 	return changes
+}
+
+// sortStreams is quickest on a few rising streams that are interleaved, as publishes,
+// deliveries and acknowledgements are. spare must have room for all the changes.
+func sortStreams(changes, spare []change, streams int) {
+	if streams == 0 || len(changes) < 2 {
+		slices.SortFunc(changes, byKey)
+		return
+	}
+	rising, rest := changes[:1], spare[:0]
+	for _, c := range changes[1:] {
+		if byKey(rising[len(rising)-1], c) < 0 {
+			rising = append(rising, c)
+		} else {
+			rest = append(rest, c)
+		}
+	}
+	sortStreams(rest, changes[len(rising):], streams-1)
+	for i, j := len(rising), len(rest); j > 0; {
+		if i > 0 && byKey(rising[i-1], rest[j-1]) > 0 {
+			changes[i+j-1] = rising[i-1]
+			i--
+		} else {
+			changes[i+j-1] = rest[j-1]
+			j--
+		}
+	}
 }

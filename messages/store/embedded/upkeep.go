@@ -51,16 +51,17 @@ func (s *Store) rest() error {
 		return err
 	}
 	s.writing.Lock()
-	defer s.writing.Unlock()
 	s.mu.Lock()
 	s.active.table, s.sealed.table = table{}, table{}
 	s.mu.Unlock()
 	s.parser, s.sorted, s.data.packer = parser{}, nil, packer{}
+	s.writing.Unlock()
 	if s.Tight() || max(s.active.size, s.sealed.size) <= growthStep {
 		return nil
 	}
+	defer s.lockData(0)()
 	// The older meta page must not need the journal that is about to be cut.
-	if err := s.data.finish(s.data.state.Epoch); err != nil {
+	if err := s.space.spend(func() error { return s.data.finish(s.data.state.Epoch) }); err != nil {
 		return err
 	}
 	for _, j := range []*journal{s.active, s.sealed} {
