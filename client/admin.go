@@ -58,6 +58,8 @@ type operation struct {
 	query        url.Values
 	body         any
 	wait         time.Duration // how long the broker may hold a query
+	key          string        // the Idempotency-Key of an operation on BrokerPort
+	download     io.Writer     // takes the reply, which may take any time
 }
 
 // perform returns the decoded reply to op.
@@ -67,7 +69,7 @@ func perform[T any](ctx context.Context, a *Admin, op operation) (reply T, err e
 }
 
 func (a *Admin) sendAsUser(ctx context.Context, op operation, reply any) error {
-	reading := op.method == http.MethodGet
+	reading := op.method == http.MethodGet && op.download == nil
 	if reading {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, readTimeout+op.wait)
@@ -107,6 +109,10 @@ func (a *Admin) send(ctx context.Context, op operation, user string, reply any) 
 		return a.noAnswer(err)
 	}
 	defer resp.Body.Close()
+	if op.download != nil && resp.StatusCode/100 == 2 {
+		_, err := io.Copy(op.download, resp.Body)
+		return err
+	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAdminBody))
 	if err != nil {
 		return a.noAnswer(err)

@@ -41,6 +41,7 @@ type Client struct {
 }
 
 // Dial connects to the broker at host:BrokerPort; "" is $MRB_BROKER or 127.0.0.1:5115.
+// Without a user, a spawned engine gives $MRB_TOKEN to its own broker.
 func Dial(ctx context.Context, broker string, opts Options) (*Client, error) {
 	address, err := api.ParseBroker(cmp.Or(broker, os.Getenv(api.EnvBroker)))
 	if err != nil {
@@ -50,6 +51,10 @@ func Dial(ctx context.Context, broker string, opts Options) (*Client, error) {
 		Address: address.String(), Role: wire.RoleRequester,
 		Authorization: wire.Basic(opts.User, opts.Password), Timeout: wire.DefaultTimeout,
 	}}
+	// The token goes only to the broker that gave it.
+	if own, _ := api.ParseBroker(os.Getenv(api.EnvBroker)); own == address && opts.User == "" && os.Getenv(api.EnvToken) != "" {
+		c.dialer.Authorization = "Bearer " + os.Getenv(api.EnvToken)
+	}
 	if _, err := c.link(ctx); err != nil {
 		return nil, err
 	}
