@@ -45,6 +45,13 @@ func parsePriority(text string) (int, error) {
 	return priority, nil
 }
 
+func parseCount(text string, count *int) (err error) {
+	if *count, err = strconv.Atoi(text); err != nil || *count < 1 {
+		return errors.New("write a whole number, 1 or more")
+	}
+	return nil
+}
+
 // subject is an engine or an application, for a command that takes either.
 type subject struct {
 	engine      uint64
@@ -76,11 +83,8 @@ type duration struct {
 }
 
 func (d *duration) Set(text string) error {
-	if strings.Trim(text, "0123456789.") == "" {
-		text += "s"
-	}
-	value, err := time.ParseDuration(text)
-	if err != nil || value < 0 {
+	value, err := api.ParseDuration(text)
+	if err != nil {
 		return errors.New("write seconds, or a time such as 250ms or 5m")
 	}
 	*d = duration{value, true}

@@ -18,11 +18,12 @@ const (
 	maxConcurrency   = 10000
 	maxBenchSize     = 64 << 20
 	benchGrace       = 10 * time.Second // for what is in flight when the time is up
+	untimed          = 365 * 24 * time.Hour
 	progressInterval = 500 * time.Millisecond
 )
 
-// workload returns what each caller repeats. Closing link ends it.
-type workload func(link *client.Client, target string, body []byte) (once func() error)
+// workload tells b what each caller repeats. Closing link ends it.
+type workload func(b *bench, link *client.Client, target string, body []byte) error
 
 // benchResult is the output of 'mrb bench --json'. Rate and times count successes only.
 type benchResult struct {
@@ -40,18 +41,21 @@ type benchResult struct {
 }
 
 func (c *cli) benchCommand() *cobra.Command {
-	return parent(&cobra.Command{Use: "bench", Short: "Measure a broker's rate and latency"}, c.benchCallCommand())
+	return parent(&cobra.Command{Use: "bench", Short: "Measure a broker's rate and latency"},
+		c.benchCallCommand(), c.benchSubmitCommand(), c.benchPublishCommand())
 }
 
 // benchAction gives cmd the flags and the work that all benchmarks share.
-func (c *cli) benchAction(cmd *cobra.Command, targetHelp string, load workload) *cobra.Command {
+func (c *cli) benchAction(cmd *cobra.Command, targetHelp string, dial func(context.Context) (*client.Client, error), load workload) *cobra.Command {
 	var r benchResult
+	var b bench
 	length := duration{value: 10 * time.Second}
 	cmd.Args = takes(0, 0)
 	cmd.Flags().StringVar(&r.Target, "target", "", targetHelp)
 	cmd.Flags().IntVarP(&r.Concurrency, "concurrency", "c", 64, "`N` callers, each of which waits for its reply")
 	cmd.Flags().Var(&length, "duration", "how long to run")
 	cmd.Flags().IntVar(&r.Size, "size", 128, "`BYTES` in each body")
+	cmd.Flags().Func("count", "stop after `N` in all; only a --duration that is given then applies", func(text string) error { return parseCount(text, &b.most) })
 	c.jsonFlag(cmd)
 	return c.action(cmd, func(ctx context.Context, _ []string) error {
 		switch {
@@ -63,17 +67,22 @@ func (c *cli) benchAction(cmd *cobra.Command, targetHelp string, load workload) 
 			return usageError("--size must be from 0 to %d", maxBenchSize)
 		case length.value == 0:
 			return usageError("--duration must be more than 0")
+		case b.most > 0 && !length.given:
+			length.value = untimed
 		}
 		shareCores()
-		link, err := c.dial(ctx)
+		link, err := dial(ctx)
 		if err != nil {
 			return err
 		}
 		defer link.Close()
+		b.callers = make([]caller, r.Concurrency)
+		if err := load(&b, link, r.Target, bytes.Repeat([]byte("x"), r.Size)); err != nil {
+			return err
+		}
 		ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 		defer stop()
-		b := &bench{once: load(link, r.Target, bytes.Repeat([]byte("x"), r.Size)), callers: make([]caller, r.Concurrency)}
-		c.runBench(ctx, b, length.value, link)
+		c.runBench(ctx, &b, length.value, link)
 		b.summarize(&r)
 		return c.printBench(r)
 	})
@@ -107,7 +116,7 @@ func (c *cli) runBench(ctx context.Context, b *bench, length time.Duration, link
 		case <-progress:
 			completed, failed := b.counts()
 			elapsed := time.Since(b.start)
-			fmt.Fprintf(c.stderr, "\r\x1b[K%s of %s: %.0f/s, %d errors", elapsed.Round(time.Second), length, float64(completed)/elapsed.Seconds(), failed)
+			fmt.Fprintf(c.stderr, "\r\x1b[K%s: %d done, %.0f/s, %d errors", elapsed.Round(time.Second), completed, float64(completed)/elapsed.Seconds(), failed)
 		}
 	}
 }

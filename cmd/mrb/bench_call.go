@@ -17,13 +17,20 @@ func (c *cli) benchCallCommand() *cobra.Command {
 error, and any error makes the exit code 1.`,
 		Example: `  mrb bench call --target echo
   mrb bench call --target 'echo/?sleep=5ms' --concurrency 256 --duration 30s --json`,
-	}, "the application's `NAME`, or NAME/PROGRAM", callWorkload)
+	}, applicationHelp, c.dial, callWorkload)
 }
 
-func callWorkload(link *client.Client, target string, body []byte) func() error {
+const applicationHelp = "the application's `NAME`, or NAME/PROGRAM"
+
+func benchRequest(target string, body []byte) *client.Request {
 	req := &client.Request{Body: body}
 	req.Application, req.Program, _ = strings.Cut(target, "/")
-	return func() error {
+	return req
+}
+
+func callWorkload(b *bench, link *client.Client, target string, body []byte) error {
+	req := benchRequest(target, body)
+	b.once = func() error {
 		// Without a Done channel a call needs no select.
 		reply, err := link.Call(context.Background(), req)
 		if err != nil {
@@ -31,4 +38,5 @@ func callWorkload(link *client.Client, target string, body []byte) func() error 
 		}
 		return checkStatus(reply)
 	}
+	return nil
 }

@@ -12,10 +12,17 @@ import (
 // bench is a closed loop: each caller sends again as soon as it has its answer.
 type bench struct {
 	once    func() error
+	most    int          // of calls in all; 0 is no limit
+	begun   atomic.Int64 // counted only under a limit
 	callers []caller
 	start   time.Time
 	end     atomic.Int64 // since start
 	first   atomic.Pointer[string]
+
+	// drain, if set, waits for what follows the completed calls, and returns how many got through that too.
+	drain   func(completed uint64) (uint64, error)
+	dropped uint64        // did not
+	drained time.Duration // since start
 }
 
 // caller shares nothing with the others, so counting costs no contention.
@@ -31,11 +38,18 @@ func (b *bench) run() {
 		callers.Go(func() { b.repeat(&b.callers[i]) })
 	}
 	callers.Wait()
+	if b.drain != nil {
+		completed, _ := b.counts()
+		through, err := b.drain(completed)
+		if b.dropped, b.drained = completed-through, time.Since(b.start); err != nil {
+			b.fail(err)
+		}
+	}
 }
 
 // repeat reads the clock once for each call: the end of one is the start of the next.
 func (b *bench) repeat(c *caller) {
-	for began := time.Since(b.start); ; began = c.finished {
+	for began := time.Since(b.start); b.most == 0 || b.begun.Add(1) <= int64(b.most); began = c.finished {
 		err := b.once()
 		c.finished = time.Since(b.start)
 		if err == nil {
@@ -71,7 +85,8 @@ func (b *bench) summarize(r *benchResult) {
 		longest, elapsed = max(longest, c.longest), max(elapsed, c.finished)
 	}
 	r.Completed, r.Errors = b.counts()
-	r.Seconds = max(elapsed, time.Microsecond).Seconds()
+	r.Completed, r.Errors = r.Completed-b.dropped, r.Errors+b.dropped
+	r.Seconds = max(elapsed, b.drained, time.Microsecond).Seconds()
 	r.Rate = float64(r.Completed) / r.Seconds
 	r.P50MS = api.Milliseconds(min(times.percentile(50), longest))
 	r.P99MS = api.Milliseconds(min(times.percentile(99), longest))

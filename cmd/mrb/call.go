@@ -17,12 +17,13 @@ import (
 
 // callFlags is what 'mrb call' is told besides the fields of its request.
 type callFlags struct {
-	data, dataFile string
-	headers        []string
-	priority       string
-	output         string
-	include        bool
-	timeout        duration
+	body     bodyFlags
+	headers  []string
+	priority string
+	replyFlags
+	timeout, delay duration
+	async          bool
+	key            string
 }
 
 func (c *cli) callCommand() *cobra.Command {
@@ -34,25 +35,28 @@ optional query. $MRB_PASSWORD is sent only with --user.`,
 		Example: `  mrb call echo --data hello
   mrb call reports 'monthly?year=2026' --priority 9 --output report.pdf
   cat scan.pdf | mrb call pdftotext --data-file - --filter batch
-  mrb call shop login --context new --json`,
+  mrb call shop login --context new --json
+  location=$(mrb call reports yearly --async --delay 8h)`,
 		Args: takes(1, 2),
 	}
 	var req client.Request
 	var f callFlags
+	f.body.add(cmd)
+	f.add(cmd)
 	flags := cmd.Flags()
-	flags.StringVarP(&f.data, "data", "d", "", "send `TEXT` as the body")
-	flags.StringVar(&f.dataFile, "data-file", "", "send `FILE` as the body; - is standard input")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add the header `'NAME: VALUE'`; may be repeated")
 	flags.StringVarP(&req.Method, "method", "X", "", "the HTTP `METHOD` (default POST with a body, else GET)")
 	flags.StringVar(&f.priority, "priority", "", "`N` from 0 to 9; 9 starts first (default 5)")
 	flags.StringVar(&req.Filter, "filter", "", "use the share of the filter `NAME`")
 	flags.StringVar(&req.Context, "context", "", "run in the context with this `ID`; 'new' opens one")
 	flags.BoolVar(&req.EndContext, "end-context", false, "close the context after this request")
-	flags.StringVarP(&f.output, "output", "o", "", "write the reply's body to `FILE`")
-	flags.BoolVarP(&f.include, "include", "i", false, "print the reply's status and headers first")
 	flags.Var(&f.timeout, "timeout", "cancel the request after this long (default none)")
+	flags.BoolVar(&f.async, "async", false, "store the request, and print the location of its result for 'mrb result'")
+	flags.Var(&f.delay, "delay", "with --async, start no sooner than this")
+	flags.StringVar(&f.key, "key", "", "with --async, an idempotency `KEY`: sending again gives the first location")
 	c.jsonFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("data", "data-file")
+	cmd.MarkFlagsMutuallyExclusive("async", "output")
+	cmd.MarkFlagsMutuallyExclusive("async", "include")
 
 	return c.action(cmd, func(ctx context.Context, args []string) error {
 		if err := f.fill(&req, args); err != nil {
@@ -63,19 +67,19 @@ optional query. $MRB_PASSWORD is sent only with --user.`,
 			ctx, cancel = context.WithTimeout(ctx, f.timeout.value)
 			defer cancel()
 		}
-		if flags.Changed("data") {
-			req.Body = []byte(f.data)
-		} else if flags.Changed("data-file") {
-			body, err := c.openBody(ctx, f.dataFile)
-			if err != nil {
-				return err
-			}
-			defer body.Close()
-			req.BodyReader = body
+		var err error
+		if req.Body, req.BodyReader, err = f.body.open(ctx, c); err != nil {
+			return err
 		}
-		err := c.call(ctx, &req, f.output, c.replyPrinter(&req, f.include))
+		consequence := "was cancelled"
+		if f.async {
+			consequence = "may or may not be stored"
+			err = c.submit(ctx, &req, client.SubmitOptions{Delay: f.delay.value, IdempotencyKey: f.key}, c.printAccepted)
+		} else {
+			err = c.call(ctx, &req, f.output, c.replyPrinter(req.Context == api.NewContext, f.include))
+		}
 		if err != nil && ctx.Err() != nil && !errors.Is(err, client.ErrNoAnswer) {
-			return api.Interrupted(api.RequestTimeout, "no whole reply within --timeout %s, so the request was cancelled", f.timeout.value)
+			return api.Interrupted(api.RequestTimeout, "no whole reply within --timeout %s, so the request %s", f.timeout.value, consequence)
 		}
 		return err
 	})
@@ -94,6 +98,9 @@ func (f *callFlags) fill(req *client.Request, args []string) error {
 	if req.EndContext && req.Context == "" {
 		return usageError("--end-context needs --context")
 	}
+	if !f.async && (f.delay.given || f.key != "") {
+		return usageError("--delay and --key need --async")
+	}
 	if f.priority == "" {
 		return nil
 	}
@@ -102,28 +109,34 @@ func (f *callFlags) fill(req *client.Request, args []string) error {
 	return err
 }
 
-// openBody returns a reader that fails when ctx ends, even while its source is silent.
-func (c *cli) openBody(ctx context.Context, path string) (io.ReadCloser, error) {
-	source := io.NopCloser(c.stdin)
-	if path != "-" {
-		var err error
-		if source, err = os.Open(path); err != nil {
-			return nil, fmt.Errorf("--data-file: %w", err)
-		}
+// submit stores req as an asynchronous request.
+func (c *cli) submit(ctx context.Context, req *client.Request, opts client.SubmitOptions, show func(api.Accepted) error) error {
+	link, err := c.dial(ctx)
+	if err != nil {
+		return err
 	}
-	body, feed := io.Pipe()
-	context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })
-	// A read of standard input cannot be interrupted, so only the process's end waits for this.
-	go func() {
-		defer source.Close()
-		_, err := io.Copy(feed, source)
-		feed.CloseWithError(err)
-	}()
-	return body, nil
+	defer link.Close()
+	accepted, err := link.Submit(ctx, req, opts)
+	if err != nil {
+		return err
+	}
+	return show(accepted)
 }
 
-// call sends req and prints its reply. A body that goes to the file output reaches show as nil.
-func (c *cli) call(ctx context.Context, req *client.Request, output string, show func(*client.Reply, io.Reader) error) error {
+func (c *cli) printAccepted(a api.Accepted) error {
+	if a.Duplicate {
+		c.note("The key is that of request %d, so nothing was added.", a.ID)
+	}
+	return c.result(a, "%s", a.Location)
+}
+
+// call sends req and prints its reply.
+func (c *cli) call(ctx context.Context, req *client.Request, output string, show showReply) error {
+	return c.fetch(ctx, output, show, func(link *client.Client) (*client.Reply, io.ReadCloser, error) { return link.Open(ctx, req) })
+}
+
+// fetch prints the reply that open gives.
+func (c *cli) fetch(ctx context.Context, output string, show showReply, open func(*client.Client) (*client.Reply, io.ReadCloser, error)) error {
 	link, err := c.dial(ctx)
 	if err != nil {
 		return err
@@ -137,7 +150,7 @@ func (c *cli) call(ctx context.Context, req *client.Request, output string, show
 		}
 		defer file.Close()
 	}
-	reply, body, err := link.Open(ctx, req)
+	reply, body, err := open(link)
 	if err != nil {
 		return err
 	}
@@ -153,8 +166,13 @@ func (c *cli) call(ctx context.Context, req *client.Request, output string, show
 	return checkStatus(reply)
 }
 
+func isRegular(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
 func overwrite(file *os.File, body io.Reader) error {
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+	if isRegular(file) {
 		if err := file.Truncate(0); err != nil {
 			return err
 		}

@@ -5,8 +5,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
@@ -16,16 +16,29 @@ import (
 
 // replyView is the output of 'mrb call --json'.
 type replyView struct {
-	Status     int         `json:"status"`
-	RequestID  uint64      `json:"request_id"`
-	Engine     uint64      `json:"engine"`
-	Context    string      `json:"context,omitempty"`
-	Headers    http.Header `json:"headers"`
-	Body       *string     `json:"body,omitempty"`
-	BodyBase64 []byte      `json:"body_base64,omitempty"` // if it is not UTF-8
+	Status    int         `json:"status"`
+	RequestID uint64      `json:"request_id"`
+	Engine    uint64      `json:"engine"`
+	Context   string      `json:"context,omitempty"`
+	Headers   http.Header `json:"headers"`
+	api.Content
 }
 
-func (c *cli) replyPrinter(req *client.Request, include bool) func(*client.Reply, io.Reader) error {
+// replyFlags is where a reply goes.
+type replyFlags struct {
+	output  string
+	include bool
+}
+
+func (f *replyFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.output, "output", "o", "", "write the reply's body to `FILE`")
+	cmd.Flags().BoolVarP(&f.include, "include", "i", false, "print the reply's status and headers first")
+}
+
+// showReply prints a reply. A body that has gone to a file is nil.
+type showReply func(reply *client.Reply, body io.Reader) error
+
+func (c *cli) replyPrinter(newContext, include bool) showReply {
 	if c.json {
 		return c.printReplyJSON
 	}
@@ -38,7 +51,7 @@ func (c *cli) replyPrinter(req *client.Request, include bool) func(*client.Reply
 			if _, err := fmt.Fprintln(c.stdout, head); err != nil {
 				return err
 			}
-		} else if req.Context == api.NewContext && reply.Context() != "" {
+		} else if newContext && reply.Context() != "" {
 			c.note("%s: %s", api.HeaderContext, reply.Context())
 		}
 		if body == nil {
@@ -55,14 +68,10 @@ func (c *cli) printReplyJSON(reply *client.Reply, body io.Reader) error {
 	}
 	if body != nil {
 		content, err := io.ReadAll(body)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case utf8.Valid(content):
-			view.Body = new(string(content))
-		default:
-			view.BodyBase64 = content
 		}
+		view.Content = api.ContentOf(content)
 	}
 	return c.printJSON(view)
 }

@@ -54,7 +54,20 @@ func TestUsageErrors(t *testing.T) {
 		"bench call":                           "--target",
 		"bench call --target a -c 0":           "--concurrency",
 		"query load --broker a:b":              "HOST:PORT",
-		"cmdl -APP=a -NOWAIT":                  "asynchronous",
+		"cmdl -APP=a -NOWAIT -FILE=f":          "mrb result",
+		"call a --delay 5":                     "need --async",
+		"call a --async -o f":                  "async",
+		"result x --wait --cancel":             "cancel",
+		"publish":                              "name a topic",
+		"publish t --queue q":                  "name a topic",
+		"publish t --priority 10":              "not a priority",
+		"receive q --max 0":                    "1 or more",
+		"receive q --follow --no-ack":          "no-ack",
+		"queue declare q --filter true":        "after a --topic",
+		"dead list":                            "name a queue",
+		"dead list q --application a":          "an argument too many",
+		"backup .":                             "not a plain file",
+		"bench publish --target t --count 0":   "1 or more",
 		"cmdl -APP=a -APP=b":                   "twice",
 		"cmdl -APP=a -PASSWORDsecret":          "-PASSWORD needs a value",
 		"cmdl -APP=a -PSW:secret":              "not a flag",
@@ -71,7 +84,7 @@ func TestUsageErrors(t *testing.T) {
 
 func TestNoBroker(t *testing.T) {
 	t.Parallel()
-	for line, portOffset := range map[string]int{"call a": 0, "cmdl -APP=a": 0, "query engines": 1, "shutdown": 1} {
+	for line, portOffset := range map[string]int{"call a": 0, "cmdl -APP=a": 0, "query engines": 1, "shutdown": 1, "queue list": 0, "result x": 0} {
 		if code, out := runAgainstNobody(t, line, portOffset); code != exitUnreachable || !strings.Contains(out, "mrb serve") {
 			t.Errorf("%s exits with %d and says %q", line, code, out)
 		}

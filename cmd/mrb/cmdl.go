@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/client"
 	"github.com/mrb-broker/mrb/internal/magic"
 )
@@ -28,6 +29,7 @@ The first three letters of a flag are enough, in any case.
       -ARGUMENTS=value,...        typed by -A, -N, -L, -D, -F, -U or -Bfile; \, is a comma
       -VARIABLES=name=value,...
       -PRIORITY=0..9  -FILTER=name  -FILENAME=file for the reply
+      -NOWAIT                     store it, and print its location for 'mrb result'
   -QUERY=RT[(app)] | APP[(engine)] | CTXS[(engine)] | QUEUE[(app)] | LOAD[(app)]
          | LOG[(app)][=id[-id]] | PENDING=id
   -REQID=id [-PRIORITY=0..9 | -CLEAR]
@@ -94,6 +96,11 @@ func (c *cli) cmdl(ctx context.Context, args []string, settingsPath string) erro
 	req, err := cmdlRequest(flags, settings)
 	if err != nil {
 		return err
+	}
+	if flags.has(flagNoWait) {
+		return c.submit(ctx, req, client.SubmitOptions{}, func(a api.Accepted) error {
+			return cmp.Or(c.printLine("Reqid : %d", a.ID), c.printLine("Location : %s", a.Location))
+		})
 	}
 	return c.call(ctx, req, flags[flagFileName], c.printCmdlReply)
 }

@@ -81,15 +81,15 @@ func parseCmdl(args []string) (cmdlFlags, error) {
 
 // operation returns the flag that says what to do, and refuses the flags that it would ignore.
 func (f cmdlFlags) operation() (string, error) {
-	if f.has(flagNoWait) {
-		return "", usageError("-NOWAIT asks for an asynchronous request, which this broker does not take; leave it out to wait for the reply")
+	if f.has(flagNoWait) && f.has(flagFileName) {
+		return "", usageError("-NOWAIT gets no reply for -FILENAME; fetch it later with 'mrb result --output'")
 	}
 	for _, own := range [][]string{
 		{flagQuery, flagAppName},
 		{flagTerminate, flagTimeout, flagWait},
 		{flagExe},
 		{flagReqID, flagClear, flagPriority},
-		{flagAppName, flagPrgName, flagArguments, flagVariables, flagPriority, flagFileName, flagFilter},
+		{flagAppName, flagPrgName, flagArguments, flagVariables, flagPriority, flagFileName, flagFilter, flagNoWait},
 	} {
 		if !f.has(own[0]) {
 			continue

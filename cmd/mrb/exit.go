@@ -19,6 +19,7 @@ const (
 	exitNotFound
 	exitBusy
 	exitUnknown
+	exitNotYet
 )
 
 const exitCodesHelp = `Exit codes:
@@ -28,9 +29,10 @@ const exitCodesHelp = `Exit codes:
   3  no broker answers
   4  wrong password, or not allowed
   5  the configuration is invalid
-  6  no such application, engine, request or context
+  6  no such application, engine, request, context, queue or transaction
   7  the broker is busy; the request never started, so it can be sent again
-  8  the request timed out or its engine was lost; it may have run`
+  8  the request timed out or its engine was lost; it may have run
+  9  the request has not ended yet, or no message is ready`
 
 // exitError is an error with its exit code.
 type exitError struct {
@@ -51,6 +53,9 @@ func exitCode(err error) int {
 	if errors.Is(err, client.ErrNoAnswer) {
 		return exitUnreachable
 	}
+	if _, ok := errors.AsType[*client.PendingError](err); ok {
+		return exitNotYet
+	}
 	e, ok := errors.AsType[*api.Error](err)
 	if !ok {
 		return exitFailed
@@ -64,7 +69,7 @@ func exitCode(err error) int {
 		return exitConfig
 	case api.AppNotFound, api.ContextNotFound, api.NotFound:
 		return exitNotFound
-	case api.AppInUse, api.QueueLimit, api.ContextLimit, api.SpoolFull, api.ShuttingDown,
+	case api.AppInUse, api.QueueLimit, api.ContextLimit, api.SpoolFull, api.ShuttingDown, api.StoreFull, api.StoreUnavailable,
 		api.RequestTimeout, api.RunTimeLimit, api.EngineLost, api.EngineFailed, api.LinkError:
 		if e.Outcome == api.NeverStarted {
 			return exitBusy
@@ -80,6 +85,8 @@ func (c *cli) report(err error, command string) int {
 	problem, fromBroker := errors.AsType[*api.Error](err)
 	if fromBroker && c.json {
 		_ = c.printJSON(problem) // stderr tells it too
+	} else if pending, ok := errors.AsType[*client.PendingError](err); ok && c.json {
+		_ = c.printJSON(pending.Accepted)
 	}
 	text := err.Error()
 	if fromBroker && problem.Code == api.ConfigInvalid {

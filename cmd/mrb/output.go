@@ -119,6 +119,17 @@ func age(t time.Time) string { return max(time.Since(t), 0).Round(time.Second).S
 
 func clock(t time.Time) string { return t.Local().Format("2006-01-02T15:04:05.000") }
 
+func bytesText(n int64) string {
+	if n < 1<<10 {
+		return plural(int(n), "byte")
+	}
+	size, units := float64(n)/(1<<10), "KMGT"
+	for size >= 1<<10 && len(units) > 1 {
+		size, units = size/(1<<10), units[1:]
+	}
+	return fmt.Sprintf("%.1f%c", size, units[0])
+}
+
 func plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -37,7 +37,7 @@ func (c *cli) queryCommand() *cobra.Command {
 
 	return parent(&cobra.Command{
 		Use:   "query",
-		Short: "Show engines, applications, the queue, the history, load or contexts",
+		Short: "Show engines, applications, the queue, the history, load, contexts or the store",
 		Example: `  mrb query engines
   mrb query queue --application reports --watch
   mrb query log --status failed --json
@@ -50,6 +50,7 @@ func (c *cli) queryCommand() *cobra.Command {
 		c.viewCommand("load", "Counts and average times since the broker started", &q, (*cli).showLoad),
 		contexts,
 		c.requestCommand(),
+		c.storeCommand(),
 	)
 }
 
@@ -67,6 +68,14 @@ func (c *cli) requestCommand() *cobra.Command {
 	watch := watchFlag(cmd)
 	return c.adminAction(cmd, func(ctx context.Context, admin *client.Admin, args []string) error {
 		return c.repeat(ctx, *watch, func() error { return c.showRequest(ctx, admin, args[0]) })
+	})
+}
+
+func (c *cli) storeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "store", Short: "The store's state, budgets and contents", Args: takes(0, 0)}
+	watch := watchFlag(cmd)
+	return c.adminAction(cmd, func(ctx context.Context, admin *client.Admin, _ []string) error {
+		return c.repeat(ctx, *watch, func() error { return c.showStore(ctx, admin) })
 	})
 }
 
@@ -105,7 +114,7 @@ func printPage[T any](c *cli, page api.Page[T], heading row, cells func(T) row) 
 	}
 	err := c.printTable(rows)
 	if page.Next != "" {
-		c.note("There is more: 'mrb query' shows it with a higher --limit, or with --cursor %s.", page.Next)
+		c.note("There is more: see it with a higher --limit, or with --cursor %s.", page.Next)
 	}
 	return err
 }

@@ -147,6 +147,27 @@ func (c *cli) showRequest(ctx context.Context, admin *client.Admin, request stri
 	})
 }
 
+func (c *cli) showStore(ctx context.Context, admin *client.Admin) error {
+	s, err := admin.Store(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.Available {
+		return c.printRecord(s, []row{{"State", "unavailable"}, {"Error", s.Error}})
+	}
+	state := "accepting"
+	if !s.Accepting {
+		state = "full"
+	}
+	use := func(used, most int64) string {
+		return fmt.Sprintf("%s of %s (%.0f%%)", bytesText(used), bytesText(most), 100*float64(used)/float64(most))
+	}
+	return c.printRecord(s, []row{
+		{"State", state}, {"Size", use(s.Bytes, s.MaxBytes)}, {"Memory", use(s.MemoryBytes, s.MaxMemory)},
+		{"Queues", s.Queues}, {"Messages", s.Messages}, {"Results", s.Results}, {"Dead letters", s.Dead},
+	})
+}
+
 // printRecord prints v with --json, and otherwise those of its named fields that have a value.
 func (c *cli) printRecord(v any, fields []row) error {
 	if c.json {

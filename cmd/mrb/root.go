@@ -74,8 +74,9 @@ PasswordSupervisor or, for reading, PasswordQuery.
 		}
 		root.AddCommand(commands...)
 	}
-	group("Run", c.serveCommand(), c.checkCommand(), c.engineCommand())
-	group("Send requests", c.callCommand(), c.benchCommand(), c.cmdlCommand())
+	group("Run", c.serveCommand(), c.checkCommand(), c.engineCommand(), c.backupCommand(), c.restoreCommand())
+	group("Send requests", c.callCommand(), c.resultCommand(), c.benchCommand(), c.cmdlCommand())
+	group("Messages", c.publishCommand(), c.receiveCommand(), c.queueCommand(), c.deadCommand(), c.transactionCommand())
 	group("Look", c.queryCommand(), c.logsCommand())
 	group("Control", c.startCommand(), c.restartCommand(), c.stopCommand(), c.pauseCommand(), c.resumeCommand(), c.drainCommand(),
 		c.clearCommand(), c.prioritizeCommand(), c.reloadCommand(), c.shutdownCommand(), c.trapCommand())
@@ -140,14 +141,16 @@ func (c *cli) withAdmin(do func(*client.Admin) error) error {
 
 // dial opens a requester's link. The password goes only with a user: left in the
 // environment for the controls, it must not lend its rights to every call.
-func (c *cli) dial(ctx context.Context) (*client.Client, error) {
+func (c *cli) dial(ctx context.Context) (*client.Client, error) { return c.dialAs(ctx, c.user) }
+
+func (c *cli) dialAs(ctx context.Context, user string) (*client.Client, error) {
 	broker, err := c.address()
 	if err != nil {
 		return nil, err
 	}
 	var opts client.Options
-	if c.user != "" {
-		opts = client.Options{User: c.user, Password: c.password}
+	if user != "" {
+		opts = client.Options{User: user, Password: c.password}
 	}
 	link, err := client.Dial(ctx, broker.String(), opts)
 	if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {
