@@ -18,7 +18,7 @@ const (
 	longestWait = time.Hour // that the broker holds one call for a result
 )
 
-// Forever, as the wait for a result, leaves it to the context to end the wait.
+// Forever is the wait for a result that leaves it to the context to end the wait.
 const Forever time.Duration = math.MaxInt64
 
 // SubmitOptions is what an asynchronous request has beyond a Request.

@@ -159,3 +159,15 @@ func TestBenchCountsEveryCall(t *testing.T) {
 		t.Errorf("%d calls give %+v", calls.Load(), r)
 	}
 }
+
+func TestBenchStopsAtItsCountAndCountsWhatDrained(t *testing.T) {
+	t.Parallel()
+	b := &bench{callers: make([]caller, 7), start: time.Now(), most: 100, once: func() error { return nil }}
+	b.end.Store(int64(time.Hour))
+	b.drain = func(completed uint64) (uint64, error) { return completed - 3, errors.New("lost") }
+	b.run()
+	var r benchResult
+	if b.summarize(&r); r.Completed != 97 || r.Errors != 3 || r.FirstError != "lost" {
+		t.Errorf("%+v", r)
+	}
+}
