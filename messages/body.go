@@ -41,11 +41,8 @@ func (s *state) bodyOf(id uint64) *body {
 func (s *state) releaseBody(e *entry, volatile bool) {
 	b := s.bodies[e.id]
 	if b == nil {
-		b = &body{stored: 1}
-	} else if b.stored+b.volatile == 1 {
-		delete(s.bodies, e.id)
-		s.memory -= mappedMemory
-		s.deleteBlob(b.blob)
+		s.deleteRecord(e)
+		return
 	}
 	if volatile {
 		if b.volatile--; b.volatile == 0 {
@@ -53,9 +50,18 @@ func (s *state) releaseBody(e *entry, volatile bool) {
 			b.record = nil
 		}
 	} else if b.stored--; b.stored == 0 {
-		s.batch.Delete(keyOf(bodyRecord, e.id))
-		s.core.stored.Add(-recordCost - int64(e.size))
+		s.deleteRecord(e)
 	}
+	if b.volatile == 0 && (b.stored == 0 || b.stored == 1 && b.id == 0) { // gone, or no longer unusual
+		delete(s.bodies, e.id)
+		s.memory -= mappedMemory
+		s.deleteBlob(b.blob)
+	}
+}
+
+func (s *state) deleteRecord(e *entry) {
+	s.batch.Delete(keyOf(bodyRecord, e.id))
+	s.core.stored.Add(-recordCost - int64(e.size))
 }
 
 func (s *state) deleteBlob(b blob) {
@@ -75,7 +81,7 @@ type upload struct {
 	state *state
 }
 
-var errReopened = unavailable(errors.New("it was reopened meanwhile"))
+func errReopened() error { return unavailable(errors.New("it was reopened meanwhile")) }
 
 // write stores all of r, a few chunks to a commit. After an error, the caller still abandons u.
 func (u *upload) write(c *Core, r io.Reader, finishing bool) error {
@@ -114,7 +120,7 @@ func readFull(r io.Reader, p []byte) (n int, err error) {
 
 func (u *upload) add(s *state, n uint32, chunk []byte, finishing bool) error {
 	if u.state != nil && u.state != s || u.size != int64(n)*chunkSize { // or an earlier chunk was refused
-		return errReopened
+		return errReopened()
 	}
 	if err := s.admit(int64(len(chunk)), finishing); err != nil {
 		return err
@@ -130,6 +136,9 @@ func (u *upload) add(s *state, n uint32, chunk []byte, finishing bool) error {
 
 // abandon removes an upload that no entry has taken. It does not wait.
 func (u *upload) abandon(c *Core) {
+	if u.id == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if u.state != nil && u.state == c.state {

@@ -1,6 +1,7 @@
 package messages
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -46,7 +47,7 @@ func (s *state) complete(v *Seen) (err error) {
 		_, _, why := readEntry(value, new(entry))
 		v.Reason, v.Detail = why.reason, why.detail
 	}
-	if v.Stored, err = s.read(v.ID, v.record); v.Reason == api.ReasonDamaged {
+	if v.Stored, err = s.read(v.ID, v.record); v.Reason == api.ReasonDamaged && isLost(err) {
 		return nil
 	}
 	return err
@@ -67,7 +68,7 @@ func (c *Core) list(pick func(*state) ([]*entry, error)) ([]*Seen, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(seen, func(v *Seen) bool {
+	seen = slices.DeleteFunc(seen, func(v *Seen) bool {
 		fault := from.complete(v)
 		if errors.Is(fault, errDamaged) {
 			v.Detail = fault.Error()
@@ -75,12 +76,14 @@ func (c *Core) list(pick func(*state) ([]*entry, error)) ([]*Seen, error) {
 			err = unavailable(fault)
 		}
 		return errors.Is(fault, store.ErrNotFound)
-	}), err
+	})
+	return seen, err
 }
 
 // Browse returns a queue's messages, or its dead letters, by id from after cursor.
 // next is 0 after the last. It changes nothing.
 func (c *Core) Browse(name string, deadLetters bool, cursor uint64, limit int) (page []*Seen, next uint64, err error) {
+	limit = max(limit, 1)
 	page, err = c.list(func(s *state) ([]*entry, error) {
 		q, err := s.find(name)
 		if err != nil {
@@ -120,12 +123,16 @@ func (m *Stored) view(v api.Message) api.Message {
 	return v
 }
 
+func errInterrupted() error {
+	return api.Interrupted(api.StoreUnavailable, "the store has failed, and only some of the messages may have been changed; do it again")
+}
+
 // inSlices changes the entries that choose takes, as they are when it begins. It
-// commits a slice at a time, so that other work goes on.
-func (c *Core) inSlices(find func(*state) (*queue, error), choose func(*entry) bool, apply func(*state, *entry)) (count api.Count, err error) {
+// commits a slice at a time, so that other work goes on; with inOrder, the oldest first.
+func (c *Core) inSlices(find func(*state) (*queue, error), choose func(*entry) bool, inOrder bool, apply func(*state, *entry)) (count api.Count, err error) {
 	var q *queue
 	var chosen []*entry
-	err = c.look(func(s *state) (err error) {
+	err = c.do(func(s *state) (err error) {
 		if q, err = find(s); err != nil {
 			return err
 		}
@@ -136,13 +143,16 @@ func (c *Core) inSlices(find func(*state) (*queue, error), choose func(*entry) b
 		}
 		return nil
 	})
+	if inOrder {
+		slices.SortFunc(chosen, func(a, b *entry) int { return cmp.Compare(b.id, a.id) })
+	}
 	// From the end, where a heap gives them up at no cost.
 	for err == nil && len(chosen) > 0 {
 		slice := chosen[max(0, len(chosen)-sweepSize):]
 		chosen = chosen[:len(chosen)-len(slice)]
 		err = c.do(func(s *state) error {
 			if s != q.state {
-				return errReopened
+				return errInterrupted()
 			}
 			for _, e := range slices.Backward(slice) {
 				if e.phase != gone && choose(e) {
@@ -184,7 +194,7 @@ func (c *Core) Purge(name string, deadLetters bool, ids []uint64) (api.Count, er
 		return s.findOwn(name)
 	}, func(e *entry) bool {
 		return wanted(e) && (deadLetters && e.phase == dead || !deadLetters && e.phase <= delayed)
-	}, (*state).purge)
+	}, false, (*state).purge)
 }
 
 // Replay makes dead letters ready again, with all their attempts and no time to
@@ -195,7 +205,7 @@ func (c *Core) Replay(name string, ids []uint64) (api.Count, error) {
 		return c.rematch(wanted)
 	}
 	return c.inSlices(func(s *state) (*queue, error) { return s.find(name) },
-		func(e *entry) bool { return e.phase == dead && wanted(e) },
+		func(e *entry) bool { return e.phase == dead && wanted(e) }, true,
 		func(s *state, e *entry) {
 			lane := e.lane.key
 			if lane[:1] == serialLane {
@@ -213,45 +223,53 @@ func (c *Core) rematch(wanted func(*entry) bool) (count api.Count, err error) {
 	err = c.do(func(s *state) error {
 		q, err := s.find(api.Unmatched)
 		if from = s; err == nil {
-			letters = slices.DeleteFunc(lowest.After(q.entries(), func(e *entry) uint64 { return e.id }, 0, q.size()),
-				func(e *entry) bool { return e.phase != dead || !wanted(e) })
+			letters = slices.DeleteFunc(slices.Collect(q.entries()), func(e *entry) bool { return e.phase != dead || !wanted(e) })
 		}
 		return err
 	})
+	slices.SortFunc(letters, func(a, b *entry) int { return cmp.Compare(a.id, b.id) })
 	for i := 0; err == nil && i < len(letters); i++ {
-		var moved bool
-		if moved, err = c.rematchOne(from, letters[i]); moved {
-			count.Count++
+		if err = c.rematchOne(from, letters[i], &count); isLost(err) {
+			err = nil
 		}
 	}
-	return count, err
+	if err != nil {
+		return count, err
+	}
+	return count, c.do(func(s *state) error { // if the state is the same, all of that is synced
+		if s != from {
+			return errInterrupted()
+		}
+		return nil
+	})
 }
 
-// rematchOne publishes a dead letter again and removes it, in one commit.
-func (c *Core) rematchOne(from *state, e *entry) (moved bool, err error) {
+// rematchOne publishes a dead letter again and removes it, in one commit, for which it does not wait.
+func (c *Core) rematchOne(from *state, e *entry, count *api.Count) error {
 	m, err := from.read(e.id, nil)
-	if errors.Is(err, errDamaged) || errors.Is(err, store.ErrNotFound) {
-		return false, nil
+	if isLost(err) {
+		return err
 	} else if err != nil {
-		return false, unavailable(err)
+		return errInterrupted()
 	}
 	d := &draft{Message: &Message{Envelope: m.Envelope, Priority: int(e.priority), Body: m.Body}}
 	if m.Large != nil {
 		d.Large = m.Large
 	}
-	if err := c.prepare(d); err != nil {
-		return false, err
+	if err := c.route(d); err != nil || len(d.queues) == 0 {
+		return err
 	}
-	defer d.upload.abandon(c)
-	err = c.do(func(s *state) error {
-		if err := s.resolve(d); err != nil {
-			return err
-		}
-		if moved = s == from && e.phase == dead && len(d.queues) > 0; moved {
+	if err := d.takeBody(c, true, nil); err != nil {
+		return err
+	}
+	c.change(func(s *state) error {
+		if s == from && e.phase == dead && s.resolve(d) == nil && len(d.queues) > 0 {
 			s.publish(d, s.now(), nil)
 			s.remove(e)
+			count.Count++
 		}
 		return nil
-	})
-	return moved, err
+	}, func(error) {})
+	d.upload.abandon(c)
+	return nil
 }

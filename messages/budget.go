@@ -55,12 +55,12 @@ func (s *state) admit(size int64, finishing bool) error {
 		percent = 100
 	}
 	switch {
-	case s.core.used()+size+2*recordCost > percentOf(settings.MaxSize, percent) && (!finishing || size > 0):
+	case finishing && size == 0:
+	case s.core.used()+size+2*recordCost > percentOf(settings.MaxSize, percent):
 		return errFull("MaxSize", settings.MaxSize, percent)
-	case finishing:
 	case s.memory >= percentOf(settings.MaxMemory, percent):
 		return errFull("MaxMemory", settings.MaxMemory, percent)
-	case s.store.Tight():
+	case !finishing && s.store.Tight():
 		return api.Refused(api.StoreFull, "the store's disk is nearly full; try again once there is room on it")
 	}
 	return nil
@@ -70,7 +70,7 @@ func (s *state) admit(size int64, finishing bool) error {
 func (s *state) watchBudget() {
 	settings := s.core.settings.Load()
 	size, memory := 100*float64(s.core.used())/float64(settings.MaxSize), 100*float64(s.memory)/float64(settings.MaxMemory)
-	use, level, advice := max(size, memory), s.level, ""
+	use, level, advice := max(size, memory), s.core.level, ""
 	switch {
 	case s.store.Tight():
 		level, advice = BudgetFull, "; its disk is nearly full, and new durable work is refused"
@@ -81,8 +81,8 @@ func (s *state) watchBudget() {
 	case use < 0.95*float64(settings.WarnPercent):
 		level = BudgetRecovered
 	}
-	if level != s.level {
-		s.level = level
+	if level != s.core.level {
+		s.core.level = level
 		s.core.opts.Report(level, fmt.Sprintf("The store uses %.0f%% of MaxSize and %.0f%% of MaxMemory%s", size, memory, advice))
 	}
 }

@@ -79,32 +79,30 @@ func pop[T any](s *[]T) T {
 // sweepSize is the most entries that one hold of the lock changes.
 const sweepSize = 4096
 
-// tick applies what is due, and returns when to call it again. It does the chores
-// that can wait a second only when told to.
-func (s *state) tick(now moment, chores bool) (next moment) {
+// tick applies what is due, and returns when to call it again.
+func (s *state) tick(now moment) (next moment) {
 	for range sweepSize {
 		if len(s.timers) == 0 || s.timers[0].wake() > now {
 			break
 		}
 		s.timeOut(s.timers[0], now)
 	}
-	next = now.add(time.Second)
-	if chores {
+	if now >= s.chores { // what can wait a second
 		if skew := moment(time.Now().UnixMilli()) - now; max(skew-s.skew, s.skew-skew) > 100 {
 			s.skew = skew
 		}
-		s.forgetKeys(now)
 		s.decideTransactions(now)
 		s.dropAbandoned(now)
+		s.chores = now.add(time.Second)
 	}
 	s.watchBudget()
+	if s.forgetKeys(now) {
+		return now
+	}
 	if len(s.timers) > 0 {
-		next = min(next, s.timers[0].wake())
+		return min(s.chores, s.timers[0].wake())
 	}
-	if len(s.keyOrder) > 0 {
-		next = min(next, s.keyOrder[0].expires+100)
-	}
-	return next
+	return s.chores
 }
 
 // arm puts e among the timers, if time will change it.

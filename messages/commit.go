@@ -2,6 +2,8 @@ package messages
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"runtime"
 	"time"
 
@@ -20,7 +22,7 @@ type state struct {
 	clock
 
 	batch   *store.Batch
-	waiters []func(error) // of batch
+	waiters []waiter // of batch
 	scratch []byte
 
 	queues       map[string]*queue
@@ -37,11 +39,12 @@ type state struct {
 
 	loading bool // the Core does not know it yet
 	memory  int64
-	level   Event // the last that was reported of the budgets
+	chores  moment // when they are next due
 }
 
-// change runs apply, and calls done once its records are synced. If apply
-// returns an error it has changed nothing, and done gets that at once.
+// change runs apply, and calls done once its records are synced. If apply returns
+// an error it has changed nothing. That error waits for the commit too, as it
+// may tell of changes that are not synced yet.
 func (c *Core) change(apply func(*state) error, done func(error)) {
 	c.mu.Lock()
 	for c.state != nil && len(c.state.batch.Bytes()) > maxBatch {
@@ -50,15 +53,39 @@ func (c *Core) change(apply func(*state) error, done func(error)) {
 	var err error
 	if s := c.state; s == nil {
 		err = unavailable(c.down)
-	} else if err = apply(s); err == nil {
-		s.waiters = append(s.waiters, done)
+	} else if err = apply(s); err != errNothing { //nolint:errorlint // never wrapped
+		s.await(waiter{done, err})
+		err = nil
 	}
 	c.mu.Unlock()
 	if err != nil {
 		done(err)
-	} else {
-		signal(c.wake)
 	}
+}
+
+// errNothing is an apply's way to say that it has nothing to wait for.
+var errNothing = errors.New("nothing is ready")
+
+// waiter is an operation that is answered after the next commit.
+type waiter struct {
+	done    func(error)
+	refusal error
+}
+
+func (s *state) await(w waiter) {
+	if s.waiters = append(s.waiters, w); len(s.waiters) == 1 {
+		signal(s.core.wake)
+	}
+}
+
+// report tells of a change once it is synced.
+func (s *state) report(kind Event, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	s.await(waiter{done: func(err error) {
+		if err == nil {
+			s.core.opts.Report(kind, message)
+		}
+	}})
 }
 
 // do is change for a caller that waits. With an apply that only reads, it makes
@@ -82,7 +109,7 @@ func (c *Core) look(read func(*state) error) error {
 // serve commits until that fails or ctx ends.
 func (s *state) serve(ctx context.Context) error {
 	c := s.core
-	batch, waiters := new(store.Batch), []func(error){}
+	batch, waiters := new(store.Batch), []waiter{}
 	timer, armed := time.NewTimer(0), moment(0)
 	for {
 		select {
@@ -95,7 +122,7 @@ func (s *state) serve(ctx context.Context) error {
 		stopping := ctx.Err() != nil
 		c.mu.Lock()
 		now := s.now()
-		if next := s.tick(now, armed == 0); armed == 0 || next < armed {
+		if next := s.tick(now); armed == 0 || next < armed {
 			armed = next
 			timer.Reset(next.sub(now))
 		}
@@ -104,19 +131,16 @@ func (s *state) serve(ctx context.Context) error {
 		c.drained.Broadcast()
 		c.mu.Unlock()
 
-		var failure, answer error
 		if len(batch.Bytes()) > 0 {
-			failure = s.store.Commit(batch)
+			if failure := s.store.Commit(batch); failure != nil {
+				fail(waiters, failure)
+				return failure
+			}
 		}
-		if failure != nil {
-			answer = api.Interrupted(api.StoreUnavailable, "the store has failed (%v), and may or may not have kept this; send it again under an %s", failure, api.HeaderIdempotencyKey)
+		for _, w := range waiters {
+			w.done(w.refusal)
 		}
-		for _, done := range waiters {
-			done(answer)
-		}
-		if failure != nil {
-			return failure
-		} else if stopping {
+		if stopping {
 			return errStopped
 		}
 		clear(waiters)
@@ -124,5 +148,16 @@ func (s *state) serve(ctx context.Context) error {
 			batch = new(store.Batch) // the burst is over
 		}
 		batch.Reset()
+	}
+}
+
+// fail answers the operations of a commit whose outcome is unknown.
+func fail(waiters []waiter, cause error) {
+	for _, w := range waiters {
+		if w.refusal != nil {
+			w.done(unavailable(cause))
+		} else {
+			w.done(api.Interrupted(api.StoreUnavailable, "the store has failed (%v), and may or may not have kept this; send it again under an %s", cause, api.HeaderIdempotencyKey))
+		}
 	}
 }

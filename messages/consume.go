@@ -22,7 +22,8 @@ type Consumer struct {
 
 	waiting *list.Element
 	leases  map[*lease]struct{}
-	lanes   map[*Lane]struct{} // that it holds
+	open    laneHeap // the ordered lanes that offer their head to it alone
+	closed  bool
 }
 
 // Delivery is a message under a lease.
@@ -49,7 +50,7 @@ func (c *Core) Consume(name string, window int) (consumer *Consumer, err error) 
 			return err
 		}
 		q.consumers++
-		consumer = &Consumer{queue: q, window: window, wake: make(chan struct{}, 1), leases: map[*lease]struct{}{}, lanes: map[*Lane]struct{}{}}
+		consumer = &Consumer{queue: q, window: window, wake: make(chan struct{}, 1), leases: map[*lease]struct{}{}}
 		return nil
 	})
 	return consumer, err
@@ -58,7 +59,7 @@ func (c *Core) Consume(name string, window int) (consumer *Consumer, err error) 
 func (q *queue) checkConsumable() error {
 	switch {
 	case q.state != q.state.core.state:
-		return errReopened
+		return errReopened()
 	case q.deleted:
 		return api.Refused(api.NotFound, "the queue %q has been deleted", q.Name)
 	case q.Application != "":
@@ -71,29 +72,28 @@ func (q *queue) checkConsumable() error {
 func (c *Consumer) Close() {
 	q, s := c.queue, c.queue.state
 	_ = s.core.look(func(current *state) error { // a dropped state needs no care
-		if current != s {
+		if current != s || c.closed {
 			return nil
 		}
+		c.closed = true
+		c.stopWaiting()
+		signal(c.wake)
 		now := s.now()
 		q.consumers--
 		q.lastUsed = now
 		for l := range c.leases {
 			s.retry(s.endLease(l), 0, "its consumer left", now)
 		}
-		for l := range c.lanes {
-			l.setHolder(nil)
-		}
 		if q.volatile() && q.consumers == 0 && c.window > 0 && !q.deleted {
 			s.dropVolatile(q)
-		} else if len(q.open) > 0 {
-			q.wakeOne()
 		}
+		q.wakeOne()
 		return nil
 	})
 	signal(s.core.wake)
 }
 
-var errNothing = errors.New("nothing is ready")
+var errClosed = errors.New("the consumer is closed")
 
 // Next waits for at least one message and returns up to limit, or none when ctx
 // ends. What is ready is returned even if ctx has ended before the call.
@@ -102,7 +102,7 @@ func (c *Consumer) Next(ctx context.Context, limit int) ([]*Delivery, error) {
 	for {
 		var taken []*Delivery
 		err := s.core.do(func(*state) (err error) {
-			taken, err = c.take(limit)
+			taken, err = c.take(max(limit, 1))
 			return err
 		})
 		if err == nil {
@@ -120,6 +120,7 @@ func (c *Consumer) Next(ctx context.Context, limit int) ([]*Delivery, error) {
 			s.core.mu.Lock()
 			defer s.core.mu.Unlock()
 			c.stopWaiting()
+			c.queue.wakeOne()
 			return nil, nil
 		}
 	}
@@ -138,6 +139,8 @@ func (c *Consumer) take(limit int) (taken []*Delivery, err error) {
 	c.stopWaiting()
 	if err := q.checkConsumable(); err != nil {
 		return nil, err
+	} else if c.closed {
+		return nil, errClosed
 	}
 	if c.window > 0 {
 		limit = min(limit, c.window-len(c.leases))
@@ -155,25 +158,20 @@ func (c *Consumer) take(limit int) (taken []*Delivery, err error) {
 			}
 		}
 	}
-	if len(taken) > 0 {
+	if q.wakeOne(); len(taken) > 0 {
 		return taken, nil
 	}
 	if limit > 0 {
 		c.waiting = q.waiting.PushBack(c)
-	} else if len(q.open) > 0 {
-		q.wakeOne()
 	}
 	return nil, errNothing
 }
 
 // nextLane returns the lane with the first entry that this consumer may take, or nil.
 func (c *Consumer) nextLane() (best *Lane) {
-	if open := c.queue.open; len(open) > 0 {
-		best = open[0]
-	}
-	for l := range c.lanes {
-		if l.offers(c) && (best == nil || l.head().before(best.head())) {
-			best = l
+	for _, open := range [...]laneHeap{c.queue.open, c.open} {
+		if len(open) > 0 && (best == nil || open[0].head().before(best.head())) {
+			best = open[0]
 		}
 	}
 	return best
@@ -203,28 +201,43 @@ func (s *state) deliver(e *entry, to *Consumer, now moment) *Delivery {
 // load reads the bodies of synced deliveries, and returns those that it could read.
 func (s *state) load(taken []*Delivery) []*Delivery {
 	whole := taken[:0]
-	for _, d := range taken {
+	for i, d := range taken {
 		var err error
 		if d.Stored, err = s.read(d.ID, d.record); err == nil {
 			err = d.Large.verify()
 		}
-		if err == nil {
+		switch {
+		case err == nil:
 			whole = append(whole, d)
-			continue
+		case isLost(err):
+			// A lease that has ended meanwhile explains a missing record, and needs no more.
+			_ = s.core.settleOne(d.lease, func(s *state, e *entry, now moment) {
+				s.report(Damaged, "Message %d of the queue %q is damaged, and has been set aside: %v", e.id, e.lane.queue.Name, err)
+				s.kill(e, api.ReasonDamaged, err.Error(), now)
+			})
+		default:
+			s.postpone(taken[i:], err)
+			return whole
 		}
-		// A lease that has ended meanwhile explains a missing record, and needs no more.
-		_ = s.core.settleOne(d.lease, func(s *state, e *entry, now moment) {
-			if errors.Is(err, errDamaged) || errors.Is(err, store.ErrNotFound) {
-				s.setAside(e, err, now)
-			} else {
-				s.retry(e, max(s.backOff(e), time.Second), fmt.Sprintf("it could not be read: %v", err), now)
-			}
-		})
 	}
 	return whole
 }
 
-func (s *state) setAside(e *entry, cause error, now moment) {
-	s.core.opts.Report(Damaged, fmt.Sprintf("Message %d of the queue %q is damaged, and has been set aside: %v", e.id&^resultBit, e.lane.queue.Name, cause))
-	s.kill(e, api.ReasonDamaged, cause.Error(), now)
+// isLost reports whether reading a record again cannot help.
+func isLost(err error) bool { return errors.Is(err, errDamaged) || errors.Is(err, store.ErrNotFound) }
+
+// postpone fails the first delivery, which could not be read, and takes back the rest so that they do not overtake it.
+func (s *state) postpone(taken []*Delivery, cause error) {
+	_ = s.core.do(func(s *state) error { // a store that has failed has ended the leases
+		for i, d := range taken {
+			switch l := d.lease; {
+			case s.leases[l.number] != l:
+			case i == 0:
+				s.retry(s.endLease(l), max(s.backOff(l.entry), time.Second), fmt.Sprintf("it could not be read: %v", cause), s.now())
+			default:
+				s.refund(s.endLease(l), l.readyAt)
+			}
+		}
+		return nil
+	})
 }

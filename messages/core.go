@@ -82,11 +82,12 @@ type Core struct {
 	state   *state    // nil while the store is down
 	down    error     // why
 	dirty   []*Lane   // of fed queues, since the last Heads
+	level   Event     // the last that was reported of the budgets
 }
 
 // New returns a Core whose store is not open.
 func New(opts Options, s Settings) *Core {
-	c := &Core{opts: opts, wake: make(chan struct{}, 1), fed: make(chan struct{}, 1), down: errors.New("it has not been opened")}
+	c := &Core{opts: opts, level: BudgetRecovered, wake: make(chan struct{}, 1), fed: make(chan struct{}, 1), down: errors.New("it has not been opened")}
 	c.drained.L = &c.mu
 	c.Configure(s)
 	return c
@@ -169,8 +170,8 @@ func (c *Core) drop(s *state, cause error) {
 	close(s.dropped)
 	c.drained.Broadcast()
 	c.mu.Unlock()
-	for _, done := range waiters {
-		done(unavailable(cause))
+	for _, w := range waiters {
+		w.done(unavailable(cause))
 	}
 	_ = s.store.Close() // everything that was acknowledged is synced
 }
@@ -181,7 +182,8 @@ func unavailable(cause error) *api.Error {
 	return api.Refused(api.StoreUnavailable, "the store is not open (%v); try again later", cause)
 }
 
-// Status returns the state of the store and its budgets.
+// Status returns the state of the store and its budgets. It waits for no commit,
+// so it answers while the disk hangs, and its counts include what is being synced.
 func (c *Core) Status() api.Store {
 	c.mu.Lock()
 	defer c.mu.Unlock()

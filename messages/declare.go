@@ -29,7 +29,10 @@ func invalid(format string, args ...any) error { return api.Refused(api.BadReque
 // checkName holds the names of queues, topics and transactions to what reads the same in a URL, a header and a log.
 func checkName(what, name, extra string) error {
 	odd := strings.IndexFunc(name, func(r rune) bool {
-		return !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) && !strings.ContainsRune("._:-"+extra, r)
+		if 'a' <= r && r <= 'z' || r == '.' { // most are, and every publish is checked
+			return false
+		}
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_:-", r) && !strings.ContainsRune(extra, r) && !unicode.IsMark(r)
 	})
 	if name == "" || len(name) > maxName || odd >= 0 || strings.Trim(name, ".") == "" {
 		return invalid("%.100q cannot be the name of a %s; use 1 to %d bytes of letters, digits and . _ : -", name, what, maxName)
@@ -47,6 +50,8 @@ func complete(spec *api.QueueSpec) error {
 		return invalid("storage is %s or %s, not %.40q", api.Guaranteed, api.Volatile, spec.Storage)
 	case spec.Order != api.OrderNone && spec.Order != api.OrderPublisher:
 		return invalid("order is %s or %s, not %.40q", api.OrderNone, api.OrderPublisher, spec.Order)
+	case spec.Lease < 0 || spec.RetryDelay < 0:
+		return invalid("lease and retry_delay cannot be negative")
 	case spec.MaxAttempts < 1 || spec.MaxAttempts > math.MaxUint16:
 		return invalid("max_attempts is 1 to %d", math.MaxUint16)
 	case spec.MaxMessages < 0 || spec.MaxMessages > 0 && !volatile:
@@ -74,26 +79,36 @@ func (c *Core) Declare(name string, spec api.QueueSpec) (view api.Queue, created
 	if err != nil {
 		return view, false, err
 	}
+	spec.Subscriptions = slices.Clone(spec.Subscriptions)
+	d := definition{Name: name, Kind: clientQueue, QueueSpec: spec}
 	err = c.do(func(s *state) error {
 		q := s.queues[name]
 		switch created = q == nil; {
 		case created && len(s.queues) >= maxQueues:
 			return api.Refused(api.Conflict, "there are %d queues, which is the limit; delete some", maxQueues)
 		case created:
+		case q.Storage != spec.Storage:
+			return api.Refused(api.Conflict, "the queue %q is %s; to change that, delete it first", name, q.Storage)
+		case q.Order != spec.Order && q.size() > 0:
+			return api.Refused(api.Conflict, "the order of the queue %q can change only while it has no messages and no dead letters", name)
+		}
+		// A consumer that declares its queue again can still drain a full store.
+		if created || d.memory() > q.memory() {
 			if err := s.admit(0, false); err != nil {
 				return err
 			}
+		}
+		if created {
 			q = s.addQueue(s.lastQueue+1, definition{Name: name, Kind: clientQueue})
-		case q.Storage != spec.Storage:
-			return api.Refused(api.Conflict, "the queue %q is %s; to change that, delete it first", name, q.Storage)
-		case q.Order != spec.Order && q.size() > q.counts[dead]:
-			return api.Refused(api.Conflict, "the order of the queue %q can change only while it is empty", name)
+		}
+		if !slices.Equal(q.Subscriptions, spec.Subscriptions) {
+			c.routes.Store(nil)
 		}
 		q.touchLanes() // for the application that it fed, if any
+		s.memory += d.memory() - q.memory()
 		q.QueueSpec, q.filters, q.lastUsed = spec, filters, s.now()
 		q.save()
 		q.wakeAll()
-		c.routes.Store(nil)
 		view = q.view(s.now())
 		return nil
 	})
@@ -114,8 +129,8 @@ func (c *Core) Delete(name string) (view api.Queue, err error) {
 		return nil
 	})
 	if err == nil {
-		// After a crash here, the next load drops the entries that have no queue.
-		_, err = c.inSlices(func(*state) (*queue, error) { return q, nil }, func(*entry) bool { return true }, (*state).purge)
+		// If this fails, the next load drops the entries that have no queue.
+		_, _ = c.inSlices(func(*state) (*queue, error) { return q, nil }, func(*entry) bool { return true }, false, (*state).purge)
 	}
 	return view, err
 }
@@ -126,7 +141,9 @@ func (s *state) unlist(q *queue) {
 		s.batch.Delete(q.key())
 	}
 	delete(s.queues, q.Name)
-	s.core.routes.Store(nil)
+	if s.memory -= q.memory(); len(q.Subscriptions) > 0 {
+		s.core.routes.Store(nil)
+	}
 	q.wakeAll()
 }
 
@@ -165,7 +182,7 @@ func (c *Core) Pause(name string, paused bool) (view api.Queue, err error) {
 
 // Queue shows one queue.
 func (c *Core) Queue(name string) (view api.Queue, err error) {
-	err = c.look(func(s *state) error {
+	err = c.do(func(s *state) error {
 		q, err := s.find(name)
 		if err == nil {
 			view = q.view(s.now())
@@ -177,7 +194,7 @@ func (c *Core) Queue(name string) (view api.Queue, err error) {
 
 // Queues shows the clients' queues by name, and Unmatched while it has dead letters.
 func (c *Core) Queues() (views []api.Queue, err error) {
-	err = c.look(func(s *state) error {
+	err = c.do(func(s *state) error {
 		now := s.now()
 		for _, name := range slices.Sorted(maps.Keys(s.queues)) {
 			if q := s.queues[name]; q.Kind == clientQueue || q.Kind == unmatchedQueue && q.size() > 0 {

@@ -2,7 +2,9 @@ package messages
 
 import (
 	"container/heap"
+	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -91,7 +93,9 @@ func (s *state) enqueue(e *entry, now moment) {
 func (s *state) remove(e *entry) {
 	q := e.lane.queue
 	s.move(e, gone)
-	if !q.volatile() {
+	if q.volatile() {
+		q.bytes -= int64(e.size)
+	} else {
 		s.batch.Delete(e.key())
 		s.core.stored.Add(-recordCost)
 	}
@@ -103,6 +107,8 @@ func (s *state) remove(e *entry) {
 	}
 }
 
+const maxDetail = 1000
+
 // kill makes e a dead letter. A volatile queue has none, and counts it as discarded.
 func (s *state) kill(e *entry, reason api.Reason, detail string, now moment) {
 	switch q := e.lane.queue; {
@@ -113,7 +119,7 @@ func (s *state) kill(e *entry, reason api.Reason, detail string, now moment) {
 	default:
 		s.move(e, dead)
 		e.due = now
-		s.saveEntry(e, obituary{reason, detail})
+		s.saveEntry(e, obituary{reason, strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "")})
 		s.notify(e.id)
 	}
 }
@@ -159,7 +165,7 @@ func (s *state) backOff(e *entry) time.Duration {
 		delay *= 2
 	}
 	delay = min(delay, max(first, longestBackOff))
-	return delay + rand.N(delay/4+1)
+	return delay + rand.N(min(delay/4, math.MaxInt64-delay)+1)
 }
 
 // changeLane puts e into another lane of its queue.

@@ -66,23 +66,24 @@ type Claim struct {
 	Program string // of a client's queue
 
 	state  *state
+	stored bool // it is a stored request
 	synced chan error
 }
 
 // Claim begins an attempt, or returns nil if the lane has nothing. It does not
 // wait. Either way, the next Heads reports the lane.
-func (c *Core) Claim(l *Lane) (claim *Claim) {
-	synced := make(chan error, 1)
-	c.change(func(s *state) error {
-		for l.touch(); l.claimable(c); {
-			if d := s.deliver(l.head(), nil, s.now()); d != nil {
-				claim = &Claim{Delivery: d, Queue: l.queue.Name, Program: l.queue.Program, state: s, synced: synced}
-				return nil
-			}
+func (c *Core) Claim(l *Lane) *Claim {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := l.queue.state
+	for l.touch(); l.claimable(c); {
+		if d := s.deliver(l.head(), nil, s.now()); d != nil {
+			claim := &Claim{Delivery: d, Queue: l.queue.Name, Program: l.queue.Program, state: s, stored: l.queue.Kind == requestQueue, synced: make(chan error, 1)}
+			s.await(waiter{done: func(err error) { claim.synced <- err }})
+			return claim
 		}
-		return errNothing
-	}, func(err error) { synced <- err })
-	return claim
+	}
+	return nil
 }
 
 // Load waits until the attempt is counted on disk, and reads the message. If it
@@ -98,11 +99,11 @@ func (cl *Claim) Dropped() <-chan struct{} { return cl.state.dropped }
 // is committed with that. After an error from r or the budget, the claim is still open.
 func (cl *Claim) Finish(result Envelope, r io.Reader) error {
 	c := cl.state.core
-	if r == nil {
+	if r == nil || !cl.stored {
 		return c.settleOne(cl.lease, func(s *state, e *entry, _ moment) { s.acknowledge(e) })
 	}
 	d := &draft{Message: &Message{Envelope: result}}
-	if err := c.takeBody(d, r, -1, true, nil); err != nil {
+	if err := d.readBody(c, r, true); err != nil {
 		return err
 	}
 	defer d.upload.abandon(c)

@@ -34,6 +34,9 @@ func (k *key) recordKey() []byte { return append([]byte{keyRecord}, k.name[:]...
 
 // recall returns the earlier use of a key, which may be "", or an error if that had other content.
 func (s *state) recall(text string, name, content digest) (*key, error) {
+	if text == "" {
+		return nil, nil
+	}
 	k := s.keys[name]
 	switch {
 	case len(text) > maxKey:
@@ -44,10 +47,10 @@ func (s *state) recall(text string, name, content digest) (*key, error) {
 	return k, nil
 }
 
-func (s *state) remember(text string, k *key) {
+func (s *state) remember(text string, k key) {
 	if text != "" {
-		s.addKey(k)
-		s.saveKey(k)
+		s.addKey(new(k))
+		s.saveKey(&k)
 	}
 }
 
@@ -69,8 +72,11 @@ func readKey(name []byte, value fields) *key {
 }
 
 // forgetKeys removes the keys whose time has passed. A stored request's key lasts as long as it, and its result.
-func (s *state) forgetKeys(now moment) {
-	for n := 0; n < sweepSize && len(s.keyOrder) > 0 && s.keyOrder[0].expires <= now; n++ {
+func (s *state) forgetKeys(now moment) (more bool) {
+	for n := 0; len(s.keyOrder) > 0 && s.keyOrder[0].expires <= now; n++ {
+		if n == sweepSize {
+			return true
+		}
 		k := s.keyOrder[0]
 		if result := s.requests[k.id|resultBit]; result != nil {
 			k.expires = max(result.expires, now+1)
@@ -87,6 +93,7 @@ func (s *state) forgetKeys(now moment) {
 		s.memory -= mappedMemory
 		s.core.stored.Add(-2 * recordCost)
 	}
+	return false
 }
 
 type keyOrder []*key

@@ -14,7 +14,8 @@ type Lane struct {
 	queue *queue
 	key   string
 	ready entryHeap
-	place int // among the queue's open lanes, from 1
+	among *laneHeap // the queue's open lanes, its holder's, or none
+	place int       // there
 	dirty bool
 
 	entries int       // in any phase
@@ -28,9 +29,17 @@ func (q *queue) lane(key string) *Lane {
 	if l == nil {
 		l = &Lane{queue: q, key: key, ready: entryHeap{byArrival: key[:1] == orderedLane}}
 		q.lanes[key] = l
-		q.state.memory += mappedMemory
+		q.state.memory += l.memory()
 	}
 	return l
+}
+
+// memory is 0 for a queue's plain lane, which stays when it is empty.
+func (l *Lane) memory() int64 {
+	if l.key == plainLane {
+		return 0
+	}
+	return 2*mappedMemory + int64(len(l.key))
 }
 
 // count adds n to the counts of e's phase.
@@ -61,40 +70,39 @@ func (l *Lane) offers(to *Consumer) bool {
 
 func (l *Lane) head() *entry { return l.ready.entries[0] }
 
-// refile follows any change to the lane, and wakes whoever can take from it.
+// refile follows any change to the lane, and wakes whoever can now take from it.
 func (l *Lane) refile() {
 	q := l.queue
 	if l.out == 0 {
-		l.setHolder(nil)
+		l.holder = nil
 	}
-	switch open := l.offers(nil); {
-	case open && l.place == 0:
-		heap.Push(&q.open, l)
-	case open:
-		heap.Fix(&q.open, l.place-1)
-	case l.place > 0:
-		heap.Remove(&q.open, l.place-1)
+	var among *laneHeap
+	if l.offers(nil) {
+		among = &q.open
+	} else if l.offers(l.holder) {
+		among = &l.holder.open
 	}
-	if l.entries == 0 && l.key != plainLane && q.lanes[l.key] == l {
-		delete(q.lanes, l.key)
-		q.state.memory -= mappedMemory
+	if l.among != among && l.among != nil {
+		heap.Remove(l.among, l.place)
 	}
 	switch {
-	case q.Application != "":
-		l.touch()
-	case l.place > 0:
+	case among == nil:
+	case among == l.among:
+		heap.Fix(among, l.place)
+	case among == &q.open:
+		heap.Push(among, l)
 		q.wakeOne()
-	case l.holder != nil && l.offers(l.holder):
+	default:
+		heap.Push(among, l)
 		signal(l.holder.wake)
 	}
-}
-
-func (l *Lane) setHolder(c *Consumer) {
-	if l.holder != nil {
-		delete(l.holder.lanes, l)
+	l.among = among
+	if l.entries == 0 && l.key != plainLane {
+		delete(q.lanes, l.key)
+		q.state.memory -= l.memory()
 	}
-	if l.holder = c; c != nil {
-		c.lanes[l] = struct{}{}
+	if q.Application != "" {
+		l.touch()
 	}
 }
 
@@ -146,16 +154,12 @@ func (h laneHeap) Less(i, j int) bool { return h[i].head().before(h[j].head()) }
 
 func (h laneHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].place, h[j].place = i+1, j+1
+	h[i].place, h[j].place = i, j
 }
 
 func (h *laneHeap) Push(x any) {
-	*h = append(*h, x.(*Lane))
 	x.(*Lane).place = len(*h)
+	*h = append(*h, x.(*Lane))
 }
 
-func (h *laneHeap) Pop() any {
-	l := pop((*[]*Lane)(h))
-	l.place = 0
-	return l
-}
+func (h *laneHeap) Pop() any { return pop((*[]*Lane)(h)) }

@@ -32,9 +32,10 @@ func (s *state) beginLease(e *entry, to *Consumer, now moment) *lease {
 		}
 	}
 	e.attempts++
-	if s.move(e, leased); to != nil && e.lane.ready.byArrival {
-		e.lane.setHolder(to)
+	if e.lane.ready.byArrival {
+		e.lane.holder = to
 	}
+	s.move(e, leased)
 	s.saveEntry(e, obituary{})
 	return l
 }
@@ -112,7 +113,7 @@ func (s *state) acknowledge(e *entry) {
 
 // Nack fails the attempts. The messages come back after their back-off, or are dead letters.
 func (c *Core) Nack(queue string, r api.Receipts) (api.Count, error) {
-	detail := cmp.Or(r.Reason[:min(len(r.Reason), 1000)], "its consumer refused it")
+	detail := cmp.Or(r.Reason, "its consumer refused it")
 	return c.settle(queue, r.Receipts, func(s *state, l *lease, now moment) {
 		delay := s.backOff(l.entry)
 		if r.Delay != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/messages/store"
@@ -21,7 +22,7 @@ type loader struct {
 	last     *entry
 	lastID   uint64
 	strays   []*entry // of deleted queues
-	damaged  []*entry
+	damaged  [][]byte // the keys of records that can be mended
 }
 
 type promise struct {
@@ -29,26 +30,40 @@ type promise struct {
 	phase       phase
 }
 
-func (c *Core) load() (s *state, err error) {
+func (c *Core) load() (*state, error) {
 	opened, err := c.opts.Open()
 	if err != nil {
 		return nil, err
 	}
-	s = &state{
-		core: c, store: opened, dropped: make(chan struct{}), clock: clock{opened: time.Now()}, batch: new(store.Batch),
-		queues: map[string]*queue{}, bodies: map[uint64]*body{}, leases: map[uint64]*lease{}, keys: map[digest]*key{},
-		transactions: map[string]*transaction{}, requests: map[uint64]*entry{}, watchers: map[uint64][]chan struct{}{},
-		lastLease: rand.Uint64() >> 2, // receipts from before a restart are stale
-		level:     BudgetRecovered, loading: true,
+	l, err := c.readStore(opened)
+	if err == nil && len(l.damaged) > 0 {
+		if err = l.mend(); err == nil {
+			l, err = c.readStore(opened)
+		}
+		if err == nil && len(l.damaged) > 0 {
+			err = errors.New("its records are damaged again as soon as they are mended; check the disk")
+		}
 	}
-	l := &loader{state: s, at: s.now(), byID: map[uint32]*queue{}, prepared: map[address]promise{}, blobs: map[uint64]int64{}}
-	if err := l.readAll(); err != nil {
+	if err != nil {
 		c.stored.Store(0)
 		return nil, errors.Join(err, opened.Close())
 	}
 	l.tidy()
 	c.opts.SkipIDs(l.lastID)
-	return s, nil
+	return l.state, nil
+}
+
+func (c *Core) readStore(opened store.Store) (*loader, error) {
+	c.stored.Store(0)
+	s := &state{
+		core: c, store: opened, dropped: make(chan struct{}), clock: clock{opened: time.Now()}, batch: new(store.Batch),
+		queues: map[string]*queue{}, bodies: map[uint64]*body{}, leases: map[uint64]*lease{}, keys: map[digest]*key{},
+		transactions: map[string]*transaction{}, requests: map[uint64]*entry{}, watchers: map[uint64][]chan struct{}{},
+		lastLease: rand.Uint64() >> 2, // receipts from before a restart are stale
+		loading:   true,
+	}
+	l := &loader{state: s, at: s.now(), byID: map[uint32]*queue{}, prepared: map[address]promise{}, blobs: map[uint64]int64{}}
+	return l, l.readAll()
 }
 
 // begin makes a loaded state the Core's. The Core is locked.
@@ -67,7 +82,7 @@ func (l *loader) readAll() error {
 	for _, kind := range []struct {
 		prefix  byte
 		keySize int
-		read    func(key []byte, value fields, fault error) error
+		read    func(key []byte, value fields) error
 	}{
 		{queueRecord, 4, l.readQueue}, {transactionRecord, 0, l.readTransaction}, {blobRecord, 8, l.readBlob},
 		{entryRecord, 12, l.readEntry}, {keyRecord, len(digest{}), l.readKey},
@@ -76,8 +91,10 @@ func (l *loader) readAll() error {
 			if kind.keySize > 0 && len(key) != 1+kind.keySize {
 				return refuse("the key %x is damaged", key)
 			}
-			value, fault := unseal(key, sealed)
-			return kind.read(key[1:], value, fault)
+			if value, fault := unseal(key, sealed); fault == nil {
+				return kind.read(key[1:], value)
+			}
+			return l.noteDamage(key)
 		})
 		if err != nil {
 			return err
@@ -105,27 +122,23 @@ func (l *loader) checkFormat() error {
 	return err
 }
 
-// Messages can be set aside one by one. Without a queue's or a transaction's record, many would be lost or wrongly delivered.
-
-func (l *loader) readQueue(key []byte, value fields, fault error) error {
+func (l *loader) readQueue(key []byte, value fields) error {
 	id := binary.BigEndian.Uint32(key)
 	var d definition
-	if fault == nil {
-		fault = json.Unmarshal(value, &d)
-	}
+	fault := json.Unmarshal(value, &d)
 	filters, err := compile(d.Subscriptions)
 	if err = errors.Join(fault, err); err != nil {
-		return refuse("the record of queue number %d is damaged (%v); restore a backup", id, err)
+		return refuse("the record of queue number %d cannot be read: %v", id, err)
 	}
 	l.byID[id] = l.addQueue(id, d)
 	l.byID[id].filters = filters
 	return nil
 }
 
-func (l *loader) readTransaction(key []byte, value fields, fault error) error {
+func (l *loader) readTransaction(key []byte, value fields) error {
 	t := new(transaction)
-	if fault != nil || json.Unmarshal(value, t) != nil {
-		return refuse("the record of the transaction %q is damaged; restore a backup", key)
+	if err := json.Unmarshal(value, t); err != nil {
+		return refuse("the record of the transaction %q cannot be read: %v", key, err)
 	}
 	if t.deadline = moment(t.Deadline.UnixMilli()); t.Heuristic != nil {
 		t.deadline = moment(t.Heuristic.Add(heuristicAge).UnixMilli())
@@ -140,49 +153,50 @@ func (l *loader) readTransaction(key []byte, value fields, fault error) error {
 	return nil
 }
 
-func (l *loader) readBlob(key []byte, value fields, fault error) error {
+func (l *loader) readBlob(key []byte, value fields) error {
 	id, size := binary.BigEndian.Uint64(key), int64(value.number())
-	if fault != nil { // its chunks tell the same
-		size = -1
-	}
 	l.blobs[id], l.lastID = size, max(l.lastID, id)
+	l.core.stored.Add(size)
 	return nil
 }
 
-func (l *loader) readEntry(key []byte, value fields, fault error) error {
-	at := address{binary.BigEndian.Uint64(key), binary.BigEndian.Uint32(key[8:])}
-	model := entry{id: at.Message}
-	blobID, lane, why := readEntry(value, &model)
-	if fault != nil {
-		lane = []byte(plainLane)
-	}
-	q := l.byID[at.Queue]
+func addressOf(key []byte) address {
+	return address{binary.BigEndian.Uint64(key), binary.BigEndian.Uint32(key[8:])}
+}
+
+// queueOf returns a deleted queue for an id that has no record.
+func (l *loader) queueOf(id uint32) *queue {
+	q := l.byID[id]
 	if q == nil {
-		q = l.addQueue(at.Queue, definition{Kind: clientQueue})
-		q.deleted, l.byID[at.Queue] = true, q
+		q = l.addQueue(id, definition{})
+		q.deleted, l.byID[id] = true, q
 		delete(l.queues, "")
 	}
-	if known := q.lanes[string(lane)]; known != nil {
-		model.lane = known
-	} else {
-		model.lane = q.lane(string(lane))
+	return q
+}
+
+func (l *loader) readEntry(key []byte, value fields) error {
+	at := addressOf(key)
+	model, q := entry{id: at.Message}, l.queueOf(at.Queue)
+	blobID, laneKey, why := readEntry(value, &model)
+	lane := q.lanes[string(laneKey)] // without a copy of the key
+	if lane == nil {
+		lane = q.lane(string(laneKey))
 	}
-	e := l.addEntry(model, q, model.lane.key)
+	e := l.addEntry(model, lane)
 	l.countBody(e, blobID)
 	l.last, l.lastID = e, max(l.lastID, e.id&^resultBit)
 	switch p := l.prepared[at]; {
-	case p.transaction != nil && fault == nil:
+	case p.transaction != nil:
 		l.move(e, p.phase)
 		p.transaction.entries = append(p.transaction.entries, e)
-	case why.reason != "" || fault != nil:
+	case why.reason != "":
 		l.move(e, dead)
 	default:
 		l.enqueue(e, l.at)
 	}
 	if q.deleted {
 		l.strays = append(l.strays, e)
-	} else if fault != nil {
-		l.damaged = append(l.damaged, e)
 	}
 	return nil
 }
@@ -191,7 +205,7 @@ func (l *loader) readEntry(key []byte, value fields, fault error) error {
 func (l *loader) countBody(e *entry, blobID uint64) {
 	if l.last != nil && l.last.id == e.id {
 		b := l.bodyOf(e.id)
-		b.stored, e.size = max(b.stored, 1)+1, l.last.size
+		b.stored = max(b.stored, 1) + 1
 	} else {
 		l.core.stored.Add(recordCost + int64(e.size))
 	}
@@ -202,41 +216,19 @@ func (l *loader) countBody(e *entry, blobID uint64) {
 	}
 }
 
-func (l *loader) readKey(key []byte, value fields, fault error) error {
-	if fault != nil {
-		l.batch.Delete(append([]byte{keyRecord}, key...))
-		l.core.opts.Report(Damaged, "The record of an Idempotency-Key is damaged, and has been removed")
-		return nil //nolint:nilerr // the rest of the store is sound
-	}
+func (l *loader) readKey(key []byte, value fields) error {
 	k := readKey(key, value)
 	l.addKey(k)
 	l.lastID = max(l.lastID, k.id)
 	return nil
 }
 
-// tidy finishes what a crash has interrupted, and sets damaged entries aside.
+// tidy finishes what a crash has interrupted.
 func (l *loader) tidy() {
-	count := func(b blob) blob {
-		if b.size < 0 {
-			b.size = 0
-			_ = l.store.Scan(keyOf(chunkRecord, b.id), func(_, value []byte) error { // a store that fails here fails its first commit too
-				b.size += int64(len(value) - checksumSize)
-				return nil
-			})
-		}
-		l.core.stored.Add(b.size)
-		return b
-	}
-	for _, b := range l.bodies {
-		b.blob = count(b.blob)
-	}
 	for id, size := range l.blobs {
-		l.deleteBlob(count(blob{id, size}))
+		l.deleteBlob(blob{id, size})
 	}
-	for _, e := range l.strays {
+	for _, e := range slices.Backward(l.strays) {
 		l.remove(e)
-	}
-	for _, e := range l.damaged {
-		l.setAside(e, errDamaged, l.at)
 	}
 }

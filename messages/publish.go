@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -47,6 +48,7 @@ func (m *Message) reader() io.Reader {
 // draft is a message with all the work done that needs no lock.
 type draft struct {
 	*Message
+	routed  *state // whose subscriptions chose its queues
 	queues  []*queue
 	puzzled []*queue // whose filter could not judge it
 	rule    TopicRule
@@ -61,7 +63,7 @@ type draft struct {
 // large body to be written, or while the store is far behind.
 func (c *Core) Publish(m *Message, done func(api.Published, error)) {
 	d := &draft{Message: m}
-	if err := c.prepare(d); err != nil {
+	if err := c.prepare(d, false); err != nil {
 		done(api.Published{}, err)
 		return
 	}
@@ -79,22 +81,18 @@ func (c *Core) Publish(m *Message, done func(api.Published, error)) {
 		}
 		now := s.now()
 		result = s.publish(d, now, nil)
-		s.remember(d.Key, &key{name: name, content: d.content, id: result.ID, queues: result.Queues, expires: now.add(c.settings.Load().DuplicateWindow)})
+		s.remember(d.Key, key{name: name, content: d.content, id: result.ID, queues: result.Queues, expires: now.add(c.settings.Load().DuplicateWindow)})
 		return nil
 	}, func(err error) { done(result, err) })
-	if d.upload.id != 0 {
-		d.upload.abandon(c)
-	}
+	d.upload.abandon(c)
 }
 
 // prepare checks a client's message, routes it, and stores a large body.
-func (c *Core) prepare(d *draft) (err error) {
+func (c *Core) prepare(d *draft, finishing bool) (err error) {
 	if limit := c.settings.Load().MaxMessageSize; d.size() > limit {
 		return api.Refused(api.RequestTooLarge, "the message is larger than MaxMessageSize (%d bytes); send less, or raise that", limit)
 	}
 	switch {
-	case d.Priority < api.MinPriority || d.Priority > api.MaxPriority:
-		return invalid("a priority is %d to %d", api.MinPriority, api.MaxPriority)
 	case (d.Queue == "") == (d.Topic == ""):
 		return invalid("a message goes to a topic or to a queue; name one of them")
 	case d.Topic != "":
@@ -105,12 +103,22 @@ func (c *Core) prepare(d *draft) (err error) {
 	if err != nil {
 		return err
 	}
-	return c.takeBody(d, d.reader(), d.size(), false, nil)
+	return d.takeBody(c, finishing, nil)
 }
 
-// takeBody reads the body into the draft, or into the store if it is large. Its
-// size is -1 if unknown. A key's digest covers also, and the body.
-func (c *Core) takeBody(d *draft, r io.Reader, size int64, finishing bool, also []byte) (err error) {
+func checkPriority(priority int) error {
+	if priority < api.MinPriority || priority > api.MaxPriority {
+		return invalid("a priority is %d to %d", api.MinPriority, api.MaxPriority)
+	}
+	return nil
+}
+
+// takeBody takes the message's body into the draft, or into the store if it is
+// large. A key's digest covers also, and the body.
+func (d *draft) takeBody(c *Core, finishing bool, also []byte) error {
+	if err := checkPriority(d.Priority); err != nil {
+		return err
+	}
 	if d.Key != "" {
 		sum := sha256.New()
 		sum.Write(appendText(nil, also))
@@ -119,17 +127,21 @@ func (c *Core) takeBody(d *draft, r io.Reader, size int64, finishing bool, also 
 		}
 		d.content = digest(sum.Sum(nil))
 	}
-	if d.Large == nil && size >= 0 && size <= inlineSize {
+	if d.Large == nil && len(d.Body) <= inlineSize {
 		d.small = d.Body
 		return nil
 	}
-	if size <= inlineSize {
-		if d.small, err = io.ReadAll(io.LimitReader(r, inlineSize+1)); err != nil || len(d.small) <= inlineSize {
-			return err
-		}
-		r, d.small = io.MultiReader(bytes.NewReader(d.small), r), nil
+	return d.readBody(c, d.reader(), finishing)
+}
+
+// readBody is takeBody for a body of any size in r.
+func (d *draft) readBody(c *Core, r io.Reader, finishing bool) error {
+	head, err := io.ReadAll(io.LimitReader(r, inlineSize+1))
+	if err != nil || len(head) <= inlineSize {
+		d.small = head
+		return err
 	}
-	if err = d.upload.write(c, r, finishing); err != nil {
+	if err = d.upload.write(c, io.MultiReader(bytes.NewReader(head), r), finishing); err != nil {
 		d.upload.abandon(c)
 	}
 	return err
@@ -142,23 +154,15 @@ func (d *draft) cost() int64 {
 
 // resolve settles the draft's queues, which may have changed since it was routed.
 func (s *state) resolve(d *draft) error {
-	if d.upload.id != 0 && d.upload.state != s {
-		return errReopened
+	if d.upload.id != 0 && d.upload.state != s || d.routed != nil && d.routed != s {
+		return errReopened()
 	}
 	if d.Queue != "" {
 		q, err := s.findOwn(d.Queue)
 		d.queues = []*queue{q}
 		return err
 	}
-	live := d.queues[:0]
-	for _, q := range d.queues {
-		if q.state != s {
-			return errReopened
-		} else if !q.deleted {
-			live = append(live, q)
-		}
-	}
-	d.queues = live
+	d.queues = slices.DeleteFunc(d.queues, func(q *queue) bool { return q.deleted })
 	return nil
 }
 
@@ -204,7 +208,7 @@ func (s *state) insert(id uint64, d *draft, now moment, stage *[]*entry) {
 		model.expires = after(now, ttl)
 	}
 	for _, q := range d.queues {
-		e := s.addEntry(model, q, cmp.Or(d.lane, q.laneFor(d.Publisher)))
+		e := s.addEntry(model, q.lane(cmp.Or(d.lane, q.laneFor(d.Publisher))))
 		s.saveEntry(e, obituary{})
 		if stage != nil {
 			s.move(e, staged)
@@ -223,12 +227,12 @@ func (q *queue) laneFor(publisher string) string {
 }
 
 // addEntry counts an entry that has no phase yet.
-func (s *state) addEntry(model entry, q *queue, lane string) *entry {
-	e := &model
-	e.lane = q.lane(lane)
+func (s *state) addEntry(model entry, l *Lane) *entry {
+	e, q := &model, l.queue
+	e.lane = l
 	s.memory += entryMemory
 	if q.volatile() {
-		q.arrivals = append(q.arrivals, e)
+		q.arrivals, q.bytes = append(q.arrivals, e), q.bytes+int64(e.size)
 	} else {
 		s.core.stored.Add(recordCost)
 	}

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"encoding/binary"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -46,6 +47,7 @@ type queue struct {
 	lastUsed  moment    // by a consumer
 
 	arrivals                              []*entry // of a volatile queue, oldest first; some are gone
+	bytes                                 int64    // that those hold in memory
 	acknowledged, discarded, filterErrors uint64
 	missed                                uint64 // discarded since the last delivery
 }
@@ -53,7 +55,19 @@ type queue struct {
 func (s *state) addQueue(id uint32, d definition) *queue {
 	q := &queue{definition: d, state: s, id: id, lanes: map[string]*Lane{}, leaseOf: map[*entry]*lease{}, lastUsed: s.now()}
 	s.queues[d.Name], s.lastQueue = q, max(s.lastQueue, id)
+	s.memory += d.memory()
 	return q
+}
+
+// memory is about what a client's declaration takes, with its filters compiled.
+func (d *definition) memory() (n int64) {
+	if d.Kind != clientQueue {
+		return 0
+	}
+	for _, sub := range d.Subscriptions {
+		n += int64(4*mappedMemory + len(sub.Topic) + 32*len(sub.Filter))
+	}
+	return n + 8*mappedMemory
 }
 
 // ownQueue returns one of the core's own queues, which is made when it is first needed.
@@ -121,14 +135,17 @@ func (q *queue) entries() iter.Seq[*entry] {
 // limitsOf gives the limits of attempts, which for stored requests follow the configuration.
 func (s *state) limitsOf(q *queue) RequestLimits {
 	if q.Kind == requestQueue {
-		return s.core.settings.Load().Requests(q.Application)
+		limits := s.core.settings.Load().Requests(q.Application)
+		limits.MaxAttempts = min(limits.MaxAttempts, math.MaxUint16)
+		return limits
 	}
 	return RequestLimits{MaxAttempts: q.MaxAttempts, RetryDelay: time.Duration(q.RetryDelay)}
 }
 
-// wakeOne wakes the consumer that has waited longest. If it leaves something, it wakes the next.
+// wakeOne wakes the consumer that has waited longest, if there is something for it.
+// That one calls wakeOne in its turn, whether it takes anything or not.
 func (q *queue) wakeOne() {
-	if first := q.waiting.Front(); first != nil && !q.Paused {
+	if first := q.waiting.Front(); first != nil && len(q.open) > 0 && !q.Paused {
 		c := q.waiting.Remove(first).(*Consumer)
 		c.waiting = nil
 		signal(c.wake)
@@ -150,13 +167,21 @@ func (q *queue) touchLanes() {
 	}
 }
 
+// volatileShare is the part of MaxMemory that one volatile queue may fill, so that
+// a subscriber which has stopped does not get everyone's messages refused.
+const volatileShare = 4
+
 // bound keeps a volatile queue within its size by discarding the oldest that wait.
 func (q *queue) bound() {
 	isGone := func(e *entry) bool { return e.phase == gone }
 	if len(q.arrivals) > 2*q.size()+64 {
 		q.arrivals = slices.DeleteFunc(q.arrivals, isGone)
 	}
-	for q.counts[ready]+q.counts[delayed] > q.MaxMessages {
+	share := q.state.core.settings.Load().MaxMemory / volatileShare
+	for {
+		if waiting := q.counts[ready] + q.counts[delayed]; waiting <= q.MaxMessages && (q.bytes <= share || waiting <= 1) {
+			return
+		}
 		// Entries that are out with consumers stay, and close the gap.
 		i := slices.IndexFunc(q.arrivals, func(e *entry) bool { return e.phase <= delayed })
 		if e := q.arrivals[i]; !isGone(e) {

@@ -35,7 +35,7 @@ type Request struct {
 	Lane        string // requests with the same one wait for the same thing
 	InOrder     bool   // those of the lane run one at a time, as they came
 	Content     []byte // what, beside the body, must be the same under one Key
-	// Admit is asked, with the Core locked, unless the request is a duplicate.
+	// Admit, if set, is asked, with the Core locked, unless the request is a duplicate.
 	Admit func() error
 }
 
@@ -52,7 +52,7 @@ func (c *Core) Submit(r *Request, done func(Submitted, error)) {
 	if r.InOrder {
 		d.lane = orderedLane + r.Lane
 	}
-	if err := c.takeBody(d, d.reader(), d.size(), false, r.Content); err != nil {
+	if err := d.takeBody(c, false, r.Content); err != nil {
 		done(Submitted{}, err)
 		return
 	}
@@ -66,19 +66,20 @@ func (c *Core) Submit(r *Request, done func(Submitted, error)) {
 		}
 		if err := cmp.Or(s.resolve(d), s.admit(d.cost(), false)); err != nil {
 			return err
-		} else if err := r.Admit(); err != nil {
-			return err
+		}
+		if r.Admit != nil {
+			if err := r.Admit(); err != nil {
+				return err
+			}
 		}
 		q := s.ownQueue(definition{Name: RequestQueue(r.Application), Kind: requestQueue, QueueSpec: api.QueueSpec{Application: r.Application}})
 		now := s.now()
 		result.ID, d.Secret, d.queues = c.opts.NextID(), result.Secret, []*queue{q}
 		s.insert(result.ID, d, now, nil)
-		s.remember(d.Key, &key{name: name, content: d.content, id: result.ID, secret: result.Secret, expires: now.add(s.limitsOf(q).ResultTTL)})
+		s.remember(d.Key, key{name: name, content: d.content, id: result.ID, secret: result.Secret, expires: now.add(s.limitsOf(q).ResultTTL)})
 		return nil
 	}, func(err error) { done(result, err) })
-	if d.upload.id != 0 {
-		d.upload.abandon(c)
-	}
+	d.upload.abandon(c)
 }
 
 // conclude replaces a stored request with its result, whose envelope has the same Secret.
@@ -128,6 +129,7 @@ func (c *Core) Look(id uint64) (p Progress, err error) {
 			return p, err
 		} else if len(found) > 0 {
 			p.Seen = found[0]
+			p.ID &^= resultBit
 			return p, nil
 		}
 	}
@@ -192,6 +194,9 @@ func (c *Core) Discard(id uint64) error {
 
 // Prioritize changes the priority of a request that waits, and reports whether it does.
 func (c *Core) Prioritize(id uint64, priority int) (waits bool, err error) {
+	if err := checkPriority(priority); err != nil {
+		return false, err
+	}
 	err = c.do(func(s *state) error {
 		e := s.requests[id&^resultBit]
 		if waits = e != nil && e.phase <= delayed; waits {

@@ -72,6 +72,7 @@ type routes struct {
 	subscriptions tree[subscription]
 	rules         tree[int]
 	settings      *Settings
+	state         *state
 }
 
 type subscription struct {
@@ -84,7 +85,10 @@ func (c *Core) currentRoutes() (r *routes, err error) {
 		return r, nil
 	}
 	err = c.look(func(s *state) error {
-		r = &routes{settings: c.settings.Load()}
+		if r = c.routes.Load(); r != nil {
+			return nil
+		}
+		r = &routes{settings: c.settings.Load(), state: s}
 		for _, q := range s.queues {
 			for i, sub := range q.Subscriptions {
 				r.subscriptions.add(sub.Topic, subscription{q, q.filters[i]})
@@ -105,11 +109,12 @@ func (c *Core) route(d *draft) error {
 	if err != nil {
 		return err
 	}
-	if rules := r.rules.match(nil, d.Topic); len(rules) > 0 {
+	if rules := r.rules.match(make([]int, 0, 8), d.Topic); len(rules) > 0 {
 		d.rule = r.settings.Topics[slices.Min(rules)]
 	}
 	matches := r.subscriptions.match(make([]subscription, 0, 8), d.Topic)
 	slices.SortFunc(matches, func(a, b subscription) int { return cmp.Compare(a.queue.id, b.queue.id) })
+	d.routed, d.queues = r.state, make([]*queue, 0, len(matches))
 	var seen *subject
 	for _, m := range matches {
 		if n := len(d.queues); n > 0 && d.queues[n-1] == m.queue {
@@ -129,7 +134,7 @@ func (c *Core) route(d *draft) error {
 					return err
 				}
 			}
-			if takes, err = m.judge(seen); err != nil {
+			if takes, err = m.judge(seen); err != nil && (len(d.puzzled) == 0 || d.puzzled[len(d.puzzled)-1] != m.queue) {
 				d.puzzled = append(d.puzzled, m.queue)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -60,13 +61,16 @@ func (t *Transaction) check(limit int) error {
 }
 
 // digest is of all that the transaction does.
-func (t *Transaction) digest() digest {
+func (t *Transaction) digest() (digest, error) {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q", t.Prepare, t.Ack)
 	for _, m := range t.Publish {
-		fmt.Fprintf(sum, "%q %q %d:%s", m.Topic, m.Queue, len(m.Body), m.Body)
+		fmt.Fprintf(sum, "%q %q %d:", m.Topic, m.Queue, m.size())
+		if _, err := io.Copy(sum, m.reader()); err != nil {
+			return digest{}, err
+		}
 	}
-	return digest(sum.Sum(nil))
+	return digest(sum.Sum(nil)), nil
 }
 
 // Transact commits or prepares a transaction.
@@ -79,13 +83,15 @@ func (c *Core) Transact(t *Transaction) (result api.Transacted, err error) {
 	for i, m := range t.Publish {
 		drafts[i] = &draft{Message: m}
 		defer drafts[i].upload.abandon(c)
-		if err := c.prepare(drafts[i]); err != nil {
+		if err := c.prepare(drafts[i], len(t.Ack) > 0); err != nil {
 			return result, err
 		}
 	}
-	used := &key{name: digestOf(t.Sender, "", "", t.Key)}
+	used := key{name: digestOf(t.Sender, "", "", t.Key)}
 	if t.Key != "" {
-		used.content = t.digest()
+		if used.content, err = t.digest(); err != nil {
+			return result, err
+		}
 	}
 	result.Published = []api.Published{}
 	err = c.do(func(s *state) error {
@@ -115,16 +121,17 @@ func (s *state) vet(t *Transaction, drafts []*draft) (leases []*lease, err error
 		}
 		cost += d.cost()
 	}
+	named := make(map[*lease]bool, len(t.Ack))
 	for _, ack := range t.Ack {
 		q, err := s.findOwn(ack.Queue)
 		if err != nil {
 			return nil, err
 		}
 		l := s.findLease(q, ack.Receipt)
-		if l == nil || slices.Contains(leases, l) {
+		if l == nil || named[l] {
 			return nil, errStale([]string{ack.Receipt}, "nothing of the transaction has happened")
 		}
-		leases = append(leases, l)
+		leases, named[l] = append(leases, l), true
 	}
 	if t.Prepare != "" {
 		if s.transactions[t.Prepare] != nil {
@@ -164,9 +171,11 @@ func (s *state) transact(t *Transaction, drafts []*draft, leases []*lease, now m
 		Publishes: len(drafts), Acks: len(leases),
 	}
 	for _, e := range open.entries {
-		if at := (address{e.id, e.lane.queue.id}); e.phase == staged {
+		switch at := (address{e.id, e.lane.queue.id}); {
+		case e.lane.queue.volatile():
+		case e.phase == staged:
 			open.Staged = append(open.Staged, at)
-		} else {
+		default:
 			open.Held = append(open.Held, at)
 		}
 	}
@@ -213,7 +222,7 @@ func (s *state) decideTransactions(now moment) {
 			s.decide(t, t.OnTimeout, now)
 			t.Heuristic, t.deadline = new(s.wall(now)), now.add(heuristicAge)
 			s.putJSON(t.key(), t)
-			s.core.opts.Report(Heuristic, fmt.Sprintf("The prepared transaction %q has timed out, and the broker has decided: %s", t.Name, t.Outcome))
+			s.report(Heuristic, "The prepared transaction %q has timed out, and the broker has decided: %s", t.Name, t.Outcome)
 		}
 	}
 }
@@ -222,7 +231,9 @@ func (s *state) decideTransactions(now moment) {
 // decided otherwise, that is an error, and it stays listed.
 func (c *Core) Decide(name, outcome string) (api.Prepared, error) {
 	return c.withTransaction(name, func(s *state, t *transaction) error {
-		if t.Outcome == "" {
+		if outcome != api.Commit && outcome != api.Rollback {
+			return invalid("a transaction ends in %s or %s", api.Commit, api.Rollback)
+		} else if t.Outcome == "" {
 			s.decide(t, outcome, s.now())
 			s.removeTransaction(t)
 		} else if t.Outcome != outcome {
@@ -244,17 +255,16 @@ func (c *Core) Forget(name string) (api.Prepared, error) {
 }
 
 func (c *Core) withTransaction(name string, apply func(*state, *transaction) error) (view api.Prepared, err error) {
-	var refusal error // waits for the commit too: what it says may not be synced yet
 	err = c.do(func(s *state) error {
-		if t := s.transactions[name]; t == nil {
-			refusal = api.Refused(api.NotFound, "no transaction named %.100q is open: it was never prepared, or has been committed or rolled back", name)
-		} else {
-			refusal = apply(s, t)
-			view = t.Prepared
+		t := s.transactions[name]
+		if t == nil {
+			return api.Refused(api.NotFound, "no transaction named %.100q is open: it was never prepared, or has been committed or rolled back", name)
 		}
-		return nil
+		err := apply(s, t)
+		view = t.Prepared
+		return err
 	})
-	return view, cmp.Or(err, refusal)
+	return view, err
 }
 
 // Transactions lists the open ones, and those that their timeout has decided.
