@@ -20,7 +20,7 @@ const (
 	HeaderError      = "Mrb-Error"
 )
 
-// NewContext, as the value of HeaderContext, opens a context.
+// NewContext is the value of HeaderContext that opens a context.
 const NewContext = "new"
 
 // Header is HTTP header lines, each "Name: value\r\n". It stays text from
@@ -46,7 +46,8 @@ func (h *Header) Add(name, value string) {
 			b = append(b, value[i])
 		}
 	}
-	*h = append(b, "\r\n"...)
+	b = append(b, "\r\n"...)
+	*h = b
 }
 
 // All yields each name and value, as parts of h.

@@ -169,7 +169,9 @@ func (l *link) receive(f *wire.Frame) error {
 		l.mu.Lock()
 		l.alive, l.draining = time.Now(), l.draining || f.Type == wire.TypeDrain
 		l.mu.Unlock()
-		l.conn.WaitRoom()
+		if !l.loader { // a loader's reader waits for room too, and the two would wait for each other
+			l.conn.WaitRoom()
+		}
 		l.conn.Send(wire.TypeAlive, 0, nil)
 		l.notify()
 		return nil
@@ -187,9 +189,6 @@ func (l *link) receiveReply(f *wire.Frame) (err error) {
 	}
 	if err != nil {
 		return err
-	}
-	if len(r.Header) > wire.MaxReplyHeader && !l.loader {
-		return wire.Malformed("a reply has %d bytes of headers, and the limit is %d", len(r.Header), wire.MaxReplyHeader)
 	}
 	c, err := l.advance(f, first, len(r.Body))
 	if err != nil {
@@ -255,7 +254,7 @@ func (l *link) receiveError(f *wire.Frame) error {
 	case refused && l.loader && cause.Code.Name() != "":
 		cause = api.Refused(cause.Code, "%s", cause.Detail)
 	case l.loader && cause.Code.Name() != "", cause.Code == api.RunTimeLimit:
-		cause = api.Interrupted(cause.Code, "%s", cause.Detail)
+		cause = api.Interrupted(cause.Code, "%.1000s", cause.Detail)
 	default:
 		cause = api.Interrupted(api.EngineFailed, "the engine gave the request up: %.1000s", cause.Detail)
 	}

@@ -76,7 +76,7 @@ func Serve(ctx context.Context, handler Handler, opts Options) error {
 		_, refused := errors.AsType[*api.Error](err)
 		switch {
 		case err == nil || ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // the caller asked for the end
 		case spawned || refused && !errors.Is(err, api.ShuttingDown) && !errors.Is(err, api.EngineLost):
 			return fmt.Errorf("broker at %s: %w", opts.Broker, err)
 		case delay == firstRedial:

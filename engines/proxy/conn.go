@@ -105,6 +105,9 @@ func (c *conn) send(cl *call.Call) {
 		if _, c.sendErr = c.socket.Write(c.out); c.sendErr == nil && body != nil {
 			_, c.sendErr = io.Copy(c.socket, io.NewSectionReader(body, 0, body.Size()))
 		}
+		if c.sendErr != nil {
+			c.halfClose() // if the spool failed, the server must not wait for the rest
+		}
 	})
 	c.sending.Done()
 }

@@ -2,6 +2,7 @@ package call
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/mrb-broker/mrb/api"
 )
@@ -76,6 +77,14 @@ func FieldOf(name []byte) Field {
 // AppendLine adds a header whose name and value are known to be valid.
 func AppendLine[N, V string | []byte](h api.Header, name N, value V) api.Header {
 	return append(append(append(append(h, name...), ": "...), value...), "\r\n"...)
+}
+
+// JoinValues adds the value of a repeated header to list. It copies only if list is not empty.
+func JoinValues(list, value []byte) []byte {
+	if len(list) == 0 {
+		return value
+	}
+	return slices.Concat(list, []byte(", "), value)
 }
 
 // DropListed removes from h, in place, the headers that a Connection value names.

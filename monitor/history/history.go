@@ -4,6 +4,7 @@ package history
 import (
 	"iter"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -61,7 +62,7 @@ func (r *Ring) Resize(size int) {
 	if size == r.size {
 		return
 	}
-	inOrder := append(r.records[r.next:len(r.records):len(r.records)], r.records[:r.next]...)
+	inOrder := slices.Concat(r.records[r.next:], r.records[:r.next])
 	r.records = inOrder[max(0, len(inOrder)-size):]
 	r.size, r.next = size, len(r.records)
 }

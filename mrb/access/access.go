@@ -29,7 +29,7 @@ const (
 
 // Rules is the access settings of one configuration. It does not change.
 type Rules struct {
-	supervisor, query string // digests of name and password; "" when there is no password
+	supervisor, query string // digests of the passwords; "" for none
 	salt              string
 	trusted           []netip.Prefix
 }
@@ -41,16 +41,16 @@ func New(cfg *ini.Config, previous *Rules) *Rules {
 		r.salt = previous.salt
 	}
 	if cfg.PasswordSupervisor != "" {
-		r.supervisor = r.digest(api.UserSupervisor + ":" + cfg.PasswordSupervisor)
+		r.supervisor = r.digest(cfg.PasswordSupervisor)
 	}
 	if cfg.PasswordQuery != "" {
-		r.query = r.digest(api.UserQuery + ":" + cfg.PasswordQuery)
+		r.query = r.digest(cfg.PasswordQuery)
 	}
 	return r
 }
 
-func (r *Rules) digest(pair string) string {
-	sum := sha256.Sum256([]byte(r.salt + pair))
+func (r *Rules) digest(text string) string {
+	sum := sha256.Sum256([]byte(r.salt + text))
 	return string(sum[:])
 }
 
@@ -61,10 +61,12 @@ type Identity struct {
 	Token string // a bearer token, which may be a spawned engine's
 
 	supervisor, query bool
+	brokers           bool
 }
 
-// IsBrokers reports whether the credentials are the broker's own, which no engine may see.
-func (id Identity) IsBrokers() bool { return id.supervisor || id.query }
+// IsBrokers reports whether the credentials hold one of the broker's passwords,
+// with one of its user names or with none. No engine may see them.
+func (id Identity) IsBrokers() bool { return id.brokers }
 
 const longestUser = 64
 
@@ -77,17 +79,18 @@ func (r *Rules) Identify(authorization []byte) Identity {
 	}
 	pair, err := base64.StdEncoding.AppendDecode(nil, value)
 	user, password, _ := bytes.Cut(pair, []byte(":"))
-	if !bytes.EqualFold(scheme, []byte("Basic")) || err != nil {
-		return Identity{}
+	if !bytes.EqualFold(scheme, []byte("Basic")) || err != nil || len(password) == 0 {
+		return Identity{} // a name alone proves nothing, and may itself be an API key
 	}
-	id := Identity{User: string(user[:min(len(user), longestUser)])}
-	if len(password) > 0 { // a name alone proves nothing, and may itself be an API key
-		id.Owner = r.digest(string(pair))
-		id.supervisor = subtle.ConstantTimeCompare([]byte(id.Owner), []byte(r.supervisor)) == 1
-		id.query = subtle.ConstantTimeCompare([]byte(id.Owner), []byte(r.query)) == 1
-		return id
+	id := Identity{User: string(user[:min(len(user), longestUser)]), Owner: r.digest(string(pair))}
+	if id.User == api.UserSupervisor || id.User == api.UserQuery || id.User == "" {
+		given := []byte(r.digest(string(password)))
+		supervisor := subtle.ConstantTimeCompare(given, []byte(r.supervisor)) == 1
+		query := subtle.ConstantTimeCompare(given, []byte(r.query)) == 1
+		id.supervisor, id.query = supervisor && id.User == api.UserSupervisor, query && id.User == api.UserQuery
+		id.brokers = supervisor || query
 	}
-	return Identity{}
+	return id
 }
 
 // Origin is where a request comes from, as far as the request shows.

@@ -33,11 +33,12 @@ type listener struct {
 func (l listener) Accept() (net.Conn, error) {
 	for warned := false; ; warned = true {
 		socket, err := l.Listener.Accept()
-		if err == nil {
+		switch {
+		case err == nil:
 			return l.front.adopt(socket), nil
-		} else if errors.Is(err, net.ErrClosed) {
+		case errors.Is(err, net.ErrClosed):
 			return nil, io.EOF
-		} else if !warned {
+		case !warned:
 			l.front.Monitor.Logger().Warn().Err(err).Msg("Cannot accept connections for now")
 		}
 		time.Sleep(watchAfter)
@@ -81,6 +82,9 @@ func (f *Front) adopt(socket net.Conn) *conn {
 func connOf(ctx *fasthttp.RequestCtx) *conn { return ctx.Conn().(*conn) }
 
 func (c *conn) Write(p []byte) (int, error) { return c.out.Write(p) }
+
+// SetWriteDeadline does nothing: out owns that deadline.
+func (c *conn) SetWriteDeadline(time.Time) error { return nil }
 
 // Read is never called between watch and unwatch.
 func (c *conn) Read(p []byte) (int, error) {

@@ -85,7 +85,7 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 		case call.HopByHop, call.Reserved, call.ContentLength:
 			continue
 		case call.Connection:
-			connection = value
+			connection = call.JoinValues(connection, value)
 			continue
 		case call.Upgrade:
 			upgrade = value
@@ -169,15 +169,13 @@ func readCookie(q *router.Request, cookies []byte) {
 type forwarding struct{ clients, proto, prefix []byte }
 
 func (f *forwarding) note(field call.Field, value []byte) {
-	switch {
-	case field == call.ForwardedProto:
+	switch field {
+	case call.ForwardedProto:
 		f.proto = value
-	case field == call.ForwardedPrefix:
+	case call.ForwardedPrefix:
 		f.prefix = bytes.TrimSuffix(value, []byte("/"))
-	case len(f.clients) > 0:
-		f.clients = bytes.Join([][]byte{f.clients, value}, []byte(", "))
 	default:
-		f.clients = value
+		f.clients = call.JoinValues(f.clients, value)
 	}
 }
 

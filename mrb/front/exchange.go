@@ -41,7 +41,7 @@ func (x *exchange) run(ctx *fasthttp.RequestCtx, q *router.Request) {
 		} else if x.tunnel != nil {
 			x.switchProtocols()
 		}
-	case x.size == chunked && !ctx.Request.Header.IsHTTP11() && !ctx.IsHead():
+	case x.size == chunked && !ctx.Request.Header.IsHTTP11():
 		x.streamUntilClose()
 	default:
 		ctx.Response.ImmediateHeaderFlush = true
@@ -113,7 +113,7 @@ func (x *exchange) streamUntilClose() {
 	takeOver(x.ctx)
 	x.ctx.SetConnectionClose()
 	_, err := x.conn.Write(x.ctx.Response.Header.Header())
-	if err == nil {
+	if err == nil && !x.ctx.IsHead() {
 		_, err = x.inbox.WriteTo(x.conn)
 	}
 	if socket, ok := x.conn.Conn.(*net.TCPConn); ok && err != nil {

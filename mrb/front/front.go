@@ -5,6 +5,8 @@ package front
 import (
 	"context"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"runtime/debug"
 	"sync"
@@ -114,11 +116,13 @@ func (f *Front) newServer(handler fasthttp.RequestHandler) *fasthttp.Server {
 	return &fasthttp.Server{
 		Handler: func(ctx *fasthttp.RequestCtx) {
 			defer f.contain(ctx)
+			// This makes fasthttp send the reply at once, and not with that of the next pipelined request.
+			_ = ctx.SetWriteDeadline(noDeadline)
 			handler(ctx)
 		},
 		ExpectHandler:  f.expect,
 		ErrorHandler:   unreadable,
-		Logger:         quiet{f.Monitor},
+		Logger:         log.New(io.Discard, "", 0), // its complaints quote requests, passwords included
 		ReadBufferSize: maxHead, ReadTimeout: headTimeout, IdleTimeout: idleTimeout,
 		StreamRequestBody: true, MaxRequestBodySize: spool.Small, DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader: true, NoDefaultContentType: true,
@@ -144,8 +148,3 @@ func unreadable(ctx *fasthttp.RequestCtx, err error) {
 		writeProblem(ctx, api.Refused(api.BadRequest, "the request is not valid HTTP/1.1, or did not arrive whole: %v", err))
 	}
 }
-
-// quiet logs fasthttp's complaints about single connections for debugging only.
-type quiet struct{ *monitor.Monitor }
-
-func (q quiet) Printf(format string, args ...any) { q.Logger().Debug().Msgf(format, args...) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/internal/wire"
 )
 
 // relay is a Request as its engine's Sink. It checks the reply, adds the
@@ -32,7 +33,7 @@ func (s *relay) Reply(in *call.Reply) {
 		q.abandon(q.seat, err)
 	default:
 		q.mu.Lock()
-		if q.status = in.Status; q.sink != nil {
+		if q.status, q.delivered = in.Status, q.reply.complete(); q.sink != nil {
 			q.sink.Reply(&q.reply.out)
 		}
 		q.mu.Unlock()
@@ -46,7 +47,7 @@ func (s *relay) Data(p []byte) {
 		return
 	}
 	q.mu.Lock()
-	if q.sink != nil {
+	if q.delivered = q.reply.complete(); q.sink != nil {
 		q.sink.Data(p)
 	}
 	q.mu.Unlock()
@@ -115,19 +116,22 @@ func (q *Request) prepareReply(in *call.Reply) *api.Error {
 		case call.HopByHop, call.Reserved, call.Context, call.Upgrade:
 			continue
 		case call.Connection:
-			connection = value
+			connection = call.JoinValues(connection, value)
 			continue
 		case call.ContentLength:
-			n, err := strconv.ParseInt(string(value), 10, 64)
-			if err != nil || n < 0 || s.declared >= 0 {
+			n, err := strconv.ParseUint(string(value), 10, 63)
+			if err != nil || s.declared >= 0 {
 				return badReply("its Content-Length is not one number")
 			}
-			s.declared = n
+			s.declared = int64(n)
 		}
 		h = call.AppendLine(h, name, value)
 	}
 	if connection != nil {
 		h = call.DropListed(h, connection)
+	}
+	if len(h) > wire.MaxReplyHeader {
+		return badReply("it has %d bytes of headers, and the limit is %d", len(h), wire.MaxReplyHeader)
 	}
 	s.out.Header = q.appendOwnHeaders(h)
 	return s.count(in.Body, in.Whole)
@@ -153,6 +157,9 @@ func (s *replyState) count(p []byte, last bool) *api.Error {
 	}
 	return nil
 }
+
+// complete reports whether the body has reached its Content-Length.
+func (s *replyState) complete() bool { return s.received == s.declared && !s.bodiless }
 
 func badReply(format string, args ...any) *api.Error {
 	return api.Interrupted(api.EngineFailed, "the engine's reply is invalid: "+format, args...)

@@ -40,10 +40,11 @@ type Request struct {
 	ticket dispatch.Ticket
 	seat   *seat // set under the router's lock, before each Start
 
-	mu     sync.Mutex
-	sink   call.Sink  // nil once the requester has its answer
-	cause  *api.Error // what it was told in place of the reply
-	status int        // of the reply, once that has begun
+	mu        sync.Mutex
+	sink      call.Sink  // nil once the requester has its answer
+	cause     *api.Error // what it was told in place of the reply
+	status    int        // of the reply, once that has begun
+	delivered bool       // the requester can have all of the reply, though the engine has not ended it
 
 	reply replyState
 }
@@ -142,7 +143,8 @@ func (r *Router) giveUp(q *Request, now time.Duration, code api.Code, detail str
 func (q *Request) abandon(s *seat, err *api.Error) {
 	q.mu.Lock()
 	sink := q.sink
-	if sink == nil || err.Code == api.RequestTimeout && q.status != 0 { // RequesterTimeout does not cut a stream
+	// RequesterTimeout does not cut a stream, and a requester that has its reply is free to leave.
+	if sink == nil || err.Code == api.RequestTimeout && q.status != 0 || err.Code == api.RequesterGone && q.delivered {
 		q.mu.Unlock()
 		return
 	}

@@ -53,7 +53,7 @@ func (s *Spool) Read(c *call.Call, r io.Reader, size int64, limits Limits) *api.
 	var err error
 	if size > Small && size <= medium && reserve(&s.memory, size, memoryBudget) {
 		c.Large, got, err = s.hold(r, size)
-	} else if got, err = readSmall(c, r, size); got > Small {
+	} else if got, err = readSmall(c, r, size); got > Small && err == nil {
 		c.Large, got, err = s.write(io.MultiReader(bytes.NewReader(c.Body), r), limits)
 		c.Body = c.Body[:0]
 	}
