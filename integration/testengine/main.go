@@ -7,6 +7,8 @@ import (
 	"flag"
 	"log"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -21,6 +23,7 @@ func main() {
 	boot := flag.Duration("boot", 0, "time to start")
 	idle := flag.Duration("idle", 0, "close idle HTTP connections after this time")
 	name := flag.String("name", "", "what Engine-Name says")
+	relay := flag.String("relay", "", "pass every request on to the server at this URL")
 	flag.IntVar(&opts.Threads, "threads", 1, "")
 	flag.IntVar(&opts.MaxThreads, "max-threads", 0, "")
 	flag.IntVar(&opts.Priority, "priority", 0, "")
@@ -28,7 +31,10 @@ func main() {
 	flag.Parse()
 
 	time.Sleep(*boot)
-	handler := &programs{name: *name}
+	var handler http.Handler = &programs{name: *name}
+	if to, err := url.ParseRequestURI(*relay); err == nil {
+		handler = httputil.NewSingleHostReverseProxy(to)
+	}
 	if *port != "" {
 		server := http.Server{Addr: "127.0.0.1:" + *port, Handler: handler, IdleTimeout: *idle}
 		log.Fatal(server.ListenAndServe())

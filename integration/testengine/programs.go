@@ -50,7 +50,7 @@ func (p *programs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if code, err := strconv.Atoi(query.Get("exit")); err == nil {
-		os.Exit(code)
+		os.Exit(code) //nolint:gocritic // it is meant to be a crash
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // a native engine always is
 	if status, err := strconv.Atoi(query.Get("status")); err == nil {
