@@ -87,13 +87,10 @@ func (f *Fleet) lend(frame *wire.Frame) (e *engine, application string, err erro
 // speak tells the asking broker what its engine would, until ctx ends.
 func (l *loan) speak(ctx context.Context) {
 	e, f := l.engine, l.engine.fleet
-	if err := e.await(ctx); err != nil {
-		if isClosed(f.stopped) {
-			err = errShuttingDown()
-		} else if e.trial { // not START_FAILED, so that the borrower asks again, and gets the old recipe
-			err = api.Refused(api.Conflict, "%s", api.AsError(err).Detail)
+	if e.await(ctx) != nil {
+		if ctx.Err() == nil {
+			l.conn.Close(e.refusal())
 		}
-		l.conn.Close(err)
 		return
 	}
 	f.mu.Lock()
@@ -125,6 +122,20 @@ func (l *loan) speak(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// refusal tells a borrower why its engine, which is gone, never became ready. After
+// anything but START_FAILED it asks again, whatever its Reload says.
+func (e *engine) refusal() *api.Error {
+	switch {
+	case isClosed(e.fleet.stopped):
+		return errShuttingDown()
+	case e.failure == nil:
+		return api.Refused(api.Conflict, "engine %d %v", e.id, errRetired)
+	case e.trial: // the next one gets the old recipe
+		return api.Refused(api.Conflict, "engine %d %v", e.id, e.failure)
+	}
+	return api.Refused(api.StartFailed, "engine %d %v", e.id, e.failure)
 }
 
 func (l *loan) receive(f *wire.Frame) error {

@@ -72,7 +72,7 @@ func (f *Fleet) plan(a *application) (changed []*pool, renewed bool) {
 				next.want = known
 			}
 		}
-		stale := next.want != p.want || next.want != p.recipe
+		stale := !reflect.DeepEqual(next.want, p.want) || !reflect.DeepEqual(next.want, p.recipe)
 		lacking := next.entry.Start > p.entry.Start || p.attempt > 0 && p.permanent() < next.entry.Start
 		p.shrunk = p.shrunk || next.entry.Start < p.entry.Start
 		if stale || lacking || p.shrunk {

@@ -115,6 +115,9 @@ func (e *engine) giveBack() {
 	}
 }
 
+// recallWait is ample for a borrower that wants another engine: it asks as soon as the last is gone.
+const recallWait = 2 * time.Second
+
 // recall is a loader's trial of a recipe, on the next engine that it lends.
 type recall struct {
 	recipe *recipe
@@ -123,7 +126,7 @@ type recall struct {
 
 // recall retires a lent engine, and waits for the one that its borrower asks for next.
 func (e *engine) recall(r *recipe, reason string) (err error) {
-	f, p, limit := e.fleet, e.pool, e.app.StartTimeout
+	f, p := e.fleet, e.pool
 	lent := make(chan *engine, 1)
 	p.recall = &recall{r, lent}
 	e.retire(e.app.DrainTimeout, reason)
@@ -132,7 +135,7 @@ func (e *engine) recall(r *recipe, reason string) (err error) {
 		select {
 		case next := <-lent:
 			err = next.await(context.Background())
-		case <-time.After(min(limit, lastDelay)): // its borrower wants no other
+		case <-time.After(recallWait): // its borrower wants no other
 		case <-f.stopped:
 		}
 	})

@@ -78,8 +78,9 @@ func (f *Fleet) roll(p *pool, stops int, reason string) (started []*engine, err 
 		}
 		// One that is still starting goes first, since it serves nobody.
 		first := max(0, slices.IndexFunc(stale, (*engine).coming))
-		if err = stale[first].replace(tried, reason); err == nil && p.stops == stops {
-			p.recipe = tried
+		err = stale[first].replace(tried, reason)
+		if slices.ContainsFunc(p.serving(), func(e *engine) bool { return e.recipe == tried && e.working() }) {
+			p.recipe = tried // it has proved itself
 		}
 	}
 }
@@ -88,9 +89,6 @@ func (f *Fleet) roll(p *pool, stops int, reason string) (started []*engine, err 
 func (f *Fleet) abandon(p *pool, before *recipe, cause error) {
 	if p.recipe = before; before != p.want {
 		f.event(monitor.Fault, p.app, "The roll of %q has stopped, and its old engines serve on: %v", p.app.Name, cause)
-	}
-	if reflect.DeepEqual(before, p.want) {
-		p.want = before // a failed restart is not for the next reload to finish
 	}
 }
 
