@@ -184,7 +184,8 @@ func TestRequestLearnsWhyItsEngineDidNotStart(t *testing.T) {
 func TestAddressMayBeDownDieAndComeBack(t *testing.T) {
 	t.Parallel()
 	port := freePorts(t)
-	b := start(t, fmt.Sprintf("[APPLICATION app]\nAddresses = 127.0.0.1:%d, 127.0.0.1:%d", port, port+1))
+	// A request on a kept connection whose server has just died may have run, and fails.
+	b := start(t, fmt.Sprintf("[APPLICATION app]\nKeepAlive = 0\nAddresses = 127.0.0.1:%d, 127.0.0.1:%d", port, port+1))
 	serve := func(port int) (kill func()) {
 		cmd := exec.Command("testengine", "-port", strconv.Itoa(port))
 		exited := runBeside(t, cmd)
