@@ -213,7 +213,7 @@ func (l *Large) ReadAt(p []byte, offset int64) (n int, err error) {
 		}
 		if number := uint32(offset / chunkSize); l.chunk == nil || number != l.number {
 			if l.buf == nil {
-				l.buf = make([]byte, 0, chunkSize+checksumSize)
+				l.buf = make([]byte, 0, min(l.size, chunkSize)+checksumSize)
 			}
 			if l.chunk, err = get(l.store, l.buf, pairKey(chunkRecord, l.id, number)); err != nil {
 				return n, fmt.Errorf("read part %d of the body: %w", number+1, err)

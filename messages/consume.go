@@ -154,7 +154,7 @@ func (c *Consumer) take(limit int) (taken []*Delivery, err error) {
 		if d := s.deliver(l.head(), c, now); d != nil {
 			taken, size = append(taken, d), size+int64(d.lease.entry.size)
 			if b := s.bodies[d.ID]; b != nil {
-				size += b.blob.size
+				size += b.size
 			}
 		}
 	}

@@ -265,6 +265,25 @@ func TestStoppedVolatileSubscriberStallsNobody(t *testing.T) {
 	})
 }
 
+func TestMoreThanOneSweep(t *testing.T) {
+	const n = sweepSize + 10
+	run(t, func(r *rig) {
+		r.declare("many", byPublisher())
+		for i := range n {
+			r.Publish(&Message{Queue: "many", Key: fmt.Sprint(i), TTL: time.Second, Body: fmt.Append(nil, i)}, func(api.Published, error) {})
+		}
+		pass(2 * time.Second)
+		r.equal(must(r.Queue("many")).Dead, n)
+		first := waiting(r.t.Context(), must(r.Consume("many", 1)))
+		r.equal(must(r.Replay("many", nil)).Count, n)
+		r.equal(string((<-first)[0].Body), "0")
+		r.put("many", "last")
+		must(r.Delete("many"))
+		pass(time.Minute)
+		r.drained()
+	})
+}
+
 // Publishers and consumers run freely while commits fail. Each publisher sends again
 // under its key until it is acknowledged.
 func TestManyAtOnce(t *testing.T) {

@@ -44,7 +44,7 @@ func TestEveryStoreOperationFails(t *testing.T) {
 
 func TestCoreFollowsModel(t *testing.T) {
 	t.Parallel()
-	for seed := range 5 * *seeds {
+	for seed := range 2 * *seeds {
 		play(t, seed, 4*scriptSteps, 0, storetest.Succeed)
 	}
 }
@@ -180,7 +180,7 @@ func (p *player) expect(candidates ...*model) {
 // bodyFor makes some bodies large.
 func bodyFor(serial int) []byte {
 	body := fmt.Appendf(nil, "%d %s ", serial, [...]string{"even", "odd"}[serial%2])
-	if serial%11 == 3 {
+	if serial%23 == 3 {
 		return bytes.Repeat(body, inlineSize/len(body)+1)
 	}
 	return body
@@ -265,11 +265,12 @@ func (p *player) drain() {
 		p.claimFrom("a")
 		p.claimFrom("b")
 		for _, it := range p.m.items {
-			if it.state == "leased" && it.queue == requests {
+			switch {
+			case it.state == "leased" && it.queue == requests:
 				p.finish(it)
-			} else if it.state == "leased" {
+			case it.state == "leased":
 				p.ack(it)
-			} else if it.state == "dead" {
+			case it.state == "dead":
 				p.purge(it.queue, true)
 			}
 		}

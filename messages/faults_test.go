@@ -12,6 +12,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/messages/store"
+	"github.com/mrb-broker/mrb/messages/store/embedded"
 	"github.com/mrb-broker/mrb/messages/store/storetest"
 )
 
@@ -85,7 +86,7 @@ func TestMessageRoutedPastAnUnsyncedDeleteIsNotLost(t *testing.T) {
 	})
 }
 
-func TestClaimDoesNotWaitForAStoreThatIsBehind(t *testing.T) {
+func TestStoreThatIsBehindHoldsPublishersAndNotClaims(t *testing.T) {
 	run(t, func(r *rig) {
 		r.declare("q", api.QueueSpec{})
 		r.submit("question")
@@ -94,8 +95,12 @@ func TestClaimDoesNotWaitForAStoreThatIsBehind(t *testing.T) {
 			r.Publish(&Message{Queue: "q", Body: make([]byte, inlineSize)}, func(api.Published, error) {})
 			synctest.Wait()
 		}
-		claim := r.claim("*")
+		held := make(chan struct{}, 1)
+		go func() { r.Publish(new(to("q", "")), func(api.Published, error) {}); held <- struct{}{} }()
+		synctest.Wait()
+		early, claim := len(held), r.claim("*")
 		release(storetest.Succeed)
+		r.equal([]int{early, len(held)}, []int{0, 1})
 		r.equal(claim.Load(), true)
 	})
 }
@@ -166,7 +171,8 @@ func TestBudgets(t *testing.T) {
 				}
 				r.reported(BudgetHigh)
 				err := errOf(r.send(m))
-				for ; err == nil; err = errOf(r.send(m)) {
+				for err == nil {
+					err = errOf(r.send(m))
 				}
 				r.refused(err, api.StoreFull)
 				r.equal([]bool{strings.Contains(err.Error(), name), percent() == 89 || percent() == 90}, []bool{true, true})
@@ -307,4 +313,19 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		}))
 		r.equal(errors.Is(r.restart(), store.ErrRefused), true)
 	})
+}
+
+func TestOnTheEmbeddedStore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	r := newRig(t)
+	r.open = func() (store.Store, error) { return embedded.Open(dir, embedded.Options{}) }
+	r.ok(r.restart())
+	large := strings.Repeat("x", 2*chunkSize)
+	must(r.Transact(r.pipeline("x")))
+	r.put("q", large, "small")
+	r.countsAsLoaded()
+	must(r.Decide("x", api.Commit))
+	must(r.Ack("q", r.visit("q", "out", large, "small")))
+	r.drained()
 }

@@ -138,7 +138,7 @@ func (s *state) saveEntry(e *entry, why obituary) {
 		due = s.now()
 	}
 	if b := s.bodies[e.id]; b != nil {
-		blobID = b.blob.id
+		blobID = b.id
 	}
 	value := appendNumbers(make([]byte, 0, 96), uint64(e.priority), uint64(e.attempts), s.stored(due), s.stored(e.expires), uint64(e.size), blobID)
 	s.put(e.key(), appendText(appendText(appendText(value, e.lane.key), why.reason), why.detail), nil)

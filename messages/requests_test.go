@@ -40,6 +40,19 @@ func TestRequestToResult(t *testing.T) {
 	})
 }
 
+func TestDuplicateNeedsNoAdmission(t *testing.T) {
+	run(t, func(r *rig) {
+		submit := func(key string, admit error) (Submitted, error) {
+			return wait(r.Submit, &Request{Message: Message{Key: key}, Application: "app", Admit: func() error { return admit }})
+		}
+		first, full := must(submit("k", nil)), api.Refused(api.QueueLimit, "full")
+		pass(time.Hour) // the key lasts as long as its request
+		r.ok(r.restart())
+		r.equal(must(submit("k", full)), Submitted{first.ID, first.Secret, true})
+		r.refused(errOf(submit("new", full)), api.QueueLimit)
+	})
+}
+
 func TestLateResultIsRefused(t *testing.T) {
 	run(t, func(r *rig) {
 		id := r.submit("question").ID

@@ -76,6 +76,18 @@ func TestBadOrCostlyDeclarationsAreRefused(t *testing.T) {
 	})
 }
 
+func TestBadMessagesAreRefused(t *testing.T) {
+	run(t, func(r *rig) {
+		r.configure(func(s *Settings) { s.MaxMessageSize = 3 })
+		r.declare("q", api.QueueSpec{})
+		r.refused(errOf(r.send(to("q", "four"))), api.RequestTooLarge)
+		for _, m := range []Message{{}, {Queue: "q", Envelope: Envelope{Topic: "t"}}, {Queue: "q", Priority: 10}, {Queue: "q", Key: strings.Repeat("k", maxKey+1)}} {
+			r.refused(errOf(r.send(m)), api.BadRequest)
+		}
+		r.drained()
+	})
+}
+
 func TestEnvelopeIsKept(t *testing.T) {
 	run(t, func(r *rig) {
 		r.declare("q", api.QueueSpec{}, "t")

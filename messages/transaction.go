@@ -231,12 +231,13 @@ func (s *state) decideTransactions(now moment) {
 // decided otherwise, that is an error, and it stays listed.
 func (c *Core) Decide(name, outcome string) (api.Prepared, error) {
 	return c.withTransaction(name, func(s *state, t *transaction) error {
-		if outcome != api.Commit && outcome != api.Rollback {
+		switch {
+		case outcome != api.Commit && outcome != api.Rollback:
 			return invalid("a transaction ends in %s or %s", api.Commit, api.Rollback)
-		} else if t.Outcome == "" {
+		case t.Outcome == "":
 			s.decide(t, outcome, s.now())
 			s.removeTransaction(t)
-		} else if t.Outcome != outcome {
+		case t.Outcome != outcome:
 			return api.Refused(api.Conflict, "the transaction %q timed out, and the broker decided: %s", name, t.Outcome)
 		}
 		return nil
