@@ -162,12 +162,14 @@ type Published struct {
 	Duplicate bool   `json:"duplicate,omitempty"` // its Idempotency-Key was known, and nothing was added
 }
 
-// Receipts is the body of ack, nack, release and extend.
+// Receipts is the body of ack, nack, return and extend.
 type Receipts struct {
 	Receipts []string  `json:"receipts"`
 	Delay    *Duration `json:"delay,omitempty"`  // nack: in place of the back-off
 	Reason   string    `json:"reason,omitempty"` // nack: kept if this was the last attempt
 	Lease    Duration  `json:"lease,omitempty"`  // extend: from now; the queue's by default
+	// Stream has extend renew all that was pushed on the same streams too, which their consumer may not have read yet.
+	Stream bool `json:"stream,omitempty"`
 }
 
 // Selection is the body of replay and purge. Without ids, it means all.

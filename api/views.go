@@ -127,6 +127,7 @@ const (
 	WaitContext   Wait = "context"
 	WaitStart     Wait = "start"
 	WaitClientMap Wait = "client_map"
+	WaitDelay     Wait = "delay"
 	WaitPause     Wait = "pause"
 )
 
@@ -148,6 +149,8 @@ type Request struct {
 	Context     uint64        `json:"context,omitempty"` // its number
 	User        string        `json:"user,omitempty"`
 	Client      string        `json:"client"`
+	Async       bool          `json:"async,omitempty"`
+	Attempt     int           `json:"attempt,omitempty"` // of a stored request or message
 	Status      RequestStatus `json:"status"`
 	WaitingFor  Wait          `json:"waiting_for,omitempty"`
 	Ahead       *int          `json:"ahead,omitempty"` // pending requests of the application that come first

@@ -32,7 +32,6 @@ type ConsumeOptions struct {
 	// A small one shares slow work evenly among consumers, and a large one is fast.
 	Window int
 	// ReadAhead stops the reading while unread bodies take this many bytes; 64 MB by default.
-	// Leases run out on messages that wait behind it, so let it hold a whole window.
 	ReadAhead int64
 }
 
@@ -56,10 +55,10 @@ type Consumer struct {
 	close    func() error
 
 	mu   sync.Mutex
-	held map[string]struct{} // the receipts to renew
-	acks *ackBatch           // that waits to be sent
-	due  chan struct{}       // for sendAcks: there is a batch; closed, and nil, after Close
-	sent chan struct{}       // closed when sendAcks has returned
+	held map[string]bool // the unsettled receipts, and whether each was handed out
+	acks *ackBatch       // that waits to be sent
+	due  chan struct{}   // for sendAcks: there is a batch; closed, and nil, after Close
+	sent chan struct{}   // closed when sendAcks has returned
 }
 
 // Consume starts a Consumer of the queue, which the caller closes. ctx bounds only the start.
@@ -85,7 +84,7 @@ func (q Queue) Consume(ctx context.Context, opts ConsumeOptions) (*Consumer, err
 	c := &Consumer{
 		queue: q, lease: lease, hangUp: hangUp,
 		unread: make(chan *api.Message, window), readAhead: cmp.Or(max(opts.ReadAhead, 0), defaultReadAhead), room: make(chan struct{}, 1),
-		held: map[string]struct{}{}, due: due, sent: make(chan struct{}),
+		held: map[string]bool{}, due: due, sent: make(chan struct{}),
 	}
 	c.delivery, c.end = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.leave)
@@ -135,7 +134,7 @@ func (c *Consumer) readMessage(in *bufio.Reader) (*api.Message, error) {
 		return nil, fmt.Errorf("%.80q is not the envelope of a message", line)
 	}
 	c.mu.Lock()
-	c.held[m.Receipt] = struct{}{} // already, since a large body may take longer than a lease
+	c.held[m.Receipt] = false // already, since a large body may take longer than a lease
 	c.mu.Unlock()
 	body := make([]byte, m.Size+1)
 	_, err = io.ReadFull(in, body)
@@ -184,6 +183,9 @@ func (c *Consumer) appendUnread(batch []*api.Message, limit int) []*api.Message 
 }
 
 func (c *Consumer) took(m *api.Message) {
+	c.mu.Lock()
+	c.held[m.Receipt] = true
+	c.mu.Unlock()
 	if c.bytes.Add(-m.Size)+m.Size >= c.readAhead {
 		signal(c.room)
 	}
@@ -201,22 +203,39 @@ func signal(ch chan<- struct{}) {
 func (c *Consumer) Close() error { return c.close() }
 
 func (c *Consumer) leave() (err error) {
-	defer c.workers.Wait()
-	defer c.hangUp()
-	defer time.AfterFunc(wire.DefaultTimeout, c.hangUp).Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), wire.DefaultTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, c.hangUp)()
 	c.end(ErrConsumerClosed)
 	c.mu.Lock()
 	close(c.due)
 	c.due = nil
 	c.mu.Unlock()
 	<-c.sent
-	if !errors.Is(context.Cause(c.delivery), ErrConsumerClosed) {
-		return nil // the stream ended first, and the leases with it
+	open := errors.Is(context.Cause(c.delivery), ErrConsumerClosed) // otherwise the leases ended with the stream
+	if open {
+		err = c.failTried(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), wire.DefaultTimeout)
-	defer cancel()
-	if err = c.Return(ctx, c.appendUnread(nil, cap(c.unread))...); errors.Is(err, api.StaleReceipt) {
-		return nil // the broker has those back already
+	// The broker takes back what a cancelled stream still holds as untried.
+	c.hangUp()
+	if c.workers.Wait(); open && err == nil {
+		_, err = c.queue.client.Call(ctx, &Request{Program: "/healthz"}) // after its answer, the link may close
 	}
 	return err
+}
+
+// failTried fails the attempts at the messages that were handed out, and not settled.
+func (c *Consumer) failTried(ctx context.Context) error {
+	tried := api.Receipts{Reason: "its consumer left"}
+	c.mu.Lock()
+	for receipt, handedOut := range c.held {
+		if handedOut {
+			tried.Receipts = append(tried.Receipts, receipt)
+		}
+	}
+	c.mu.Unlock()
+	if err := c.queue.settle(ctx, "/nack", tried); !errors.Is(err, api.StaleReceipt) { // the broker has stale ones back already
+		return err
+	}
+	return nil
 }

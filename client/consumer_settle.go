@@ -23,7 +23,7 @@ func (c *Consumer) renew(ctx context.Context) {
 		c.mu.Lock()
 		receipts := slices.Collect(maps.Keys(c.held))
 		c.mu.Unlock()
-		_ = c.queue.Extend(ctx, c.lease, receipts...) // a lost lease shows when its message is settled
+		_ = c.queue.settle(ctx, "/extend", api.Receipts{Receipts: receipts, Lease: api.Duration(c.lease), Stream: true}) // a lost lease shows when its message is settled
 	}
 }
 

@@ -39,10 +39,9 @@ func (e *engine) end(cause error) error {
 	if e.seat != nil {
 		e.seat.Detach()
 	}
-	delete(f.tokens, e.token)
+	e.cancel() // under the lock, so that no link registers after l is read
 	l := e.link
 	f.mu.Unlock()
-	e.cancel()
 
 	if cause == nil || errors.Is(cause, errRetired) {
 		cause = nil
@@ -133,6 +132,7 @@ func (e *engine) forget(cause error) {
 	f, a := e.fleet, e.app
 	delete(f.engines, e.id)
 	delete(f.ports, e.port)
+	delete(f.tokens, e.token)
 	a.engines = slices.DeleteFunc(a.engines, func(other *engine) bool { return other == e })
 	asked := e.retiring() && !e.deserted
 	if e.failure = cause; cause == nil && e.deserted {

@@ -23,11 +23,26 @@ const (
 	maxNameLength = 255
 )
 
-// KnowsToken reports whether a spawned engine was given this token, and has not used it.
+// KnowsToken reports whether a spawned engine was given this token, and may register with it.
 func (f *Fleet) KnowsToken(token string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.tokens[token] != nil
+	e := f.tokens[token]
+	return e != nil && e.awaitsLink()
+}
+
+func (e *engine) awaitsLink() bool {
+	return e.link == nil && e.ctx.Err() == nil && (e.kind == ini.Native || e.kind == ini.Command)
+}
+
+// ApplicationOf returns the application of the running engine that was given this token, or "".
+func (f *Fleet) ApplicationOf(token string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if e := f.tokens[token]; e != nil {
+		return e.app.Name
+	}
+	return ""
 }
 
 // ServeEngine runs an engine's link until it ends. The caller has checked the
@@ -77,12 +92,11 @@ func (f *Fleet) register(l *link, r wire.Register, token string, peer netip.Addr
 			e.hosts = append(e.hosts, "localhost")
 		}
 		f.tasks.Go(e.live)
-	case e == nil:
+	case e == nil || !e.awaitsLink():
 		return nil, api.Refused(api.Authentication, "the token in %s has been used, or its engine has ended", api.EnvToken)
 	case r.Application != "" && names.Key(r.Application) != names.Key(e.app.Name):
 		return nil, api.Refused(api.AccessDenied, "this engine was started for %q, and cannot serve %q", e.app.Name, r.Application)
 	}
-	delete(f.tokens, token)
 	e.link = l
 	e.registered <- r
 	return e, nil

@@ -54,13 +54,10 @@ func (e *engine) describe(cfg *ini.Config) (spec process.Spec, err error) {
 	f, r := e.fleet, e.recipe
 	f.mu.Lock()
 	name := e.app.Name
-	own := []string{api.EnvBroker + "=" + reachableAt(cfg).String(), api.EnvApplication + "=" + name}
-	switch r.Kind {
-	case ini.Native, ini.Command:
-		e.token = rand.Text()
-		f.tokens[e.token] = e
-		own = append(own, api.EnvToken+"="+e.token)
-	case ini.HTTP:
+	e.token = rand.Text()
+	f.tokens[e.token] = e
+	own := []string{api.EnvBroker + "=" + reachableAt(cfg).String(), api.EnvApplication + "=" + name, api.EnvToken + "=" + e.token}
+	if r.Kind == ini.HTTP {
 		e.port, err = f.freePort()
 		own = append(own, "PORT="+strconv.Itoa(e.port))
 	}

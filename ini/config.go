@@ -55,7 +55,6 @@ type Env struct {
 	ContextsUsageLog               string // YYYY_MM_DD in it stands for the day
 	FloatingLicense                bool
 	MaxRequestSize                 int64
-	MaxSpoolSize                   int64
 	TrustedProxies                 []netip.Prefix
 	DataDir                        string
 }

@@ -172,10 +172,7 @@ func (c *Config) checkProgram(e Entry, env []string, at place) {
 func (c *Config) checkLoader(loader string, at place) {
 	host, port, _ := net.SplitHostPort(loader)
 	addr, _ := parseBindAddress(host)
-	switch {
-	case !isLoopback(host) && c.BindAddress.IsLoopback():
-		at.warnf("engines on %s cannot reach this broker, whose BindAddress is %s; set BindAddress and PasswordSupervisor", host, c.BindAddress)
-	case port == strconv.Itoa(c.BrokerPort) && (addr == c.BindAddress || addr.IsLoopback() && c.BindAddress.IsUnspecified()):
+	if port == strconv.Itoa(c.BrokerPort) && (addr == c.BindAddress || addr.IsLoopback() && c.BindAddress.IsUnspecified()) {
 		at.warnf("the loader %s is this broker itself; name another, or move the entry to [%s]", loader, localSection)
 	}
 }

@@ -11,7 +11,6 @@ import (
 const (
 	defaultPort       = 5115
 	highestBrokerPort = highestPort - 1 // the broker takes the next port too
-	defaultSpoolSize  = 8 << 30
 )
 
 func (c *Config) envKeys() []key {
@@ -64,8 +63,6 @@ func (c *Config) envKeys() []key {
 			meaning: "The longest that a requester waits for the reply. 0: no limit"},
 		{name: "MaxRequestSize", initial: "1G", field: size(&c.MaxRequestSize, 1),
 			meaning: "The largest request body"},
-		{name: "MaxSpoolSize", derived: formatSize(defaultSpoolSize) + ", or `MaxRequestSize` if larger", field: size(&c.MaxSpoolSize, 1),
-			meaning: "The total of the request bodies that are spooled to disk at once"},
 		{name: "ReqHistorySize", initial: "20000", field: number(&c.ReqHistorySize, 5000, 100000),
 			meaning: "How many finished requests the history keeps"},
 
@@ -100,9 +97,6 @@ func (c *Config) checkEnv(in place, given keySet) {
 		host, _ := os.Hostname()
 		c.BrokerName = net.JoinHostPort(cmp.Or(host, "localhost"), strconv.Itoa(c.BrokerPort))
 	}
-	if c.MaxSpoolSize == 0 {
-		c.MaxSpoolSize = max(defaultSpoolSize, c.MaxRequestSize)
-	}
 	if c.Log.Path == "" {
 		c.Log = defaultLog()
 	}
@@ -122,9 +116,6 @@ func (c *Config) checkEnv(in place, given keySet) {
 	}
 	if c.TerminateEnginesDuringShutdown && c.ShutdownTimeout == 0 {
 		in.at("TerminateEnginesDuringShutdown").warnf("has no effect until ShutdownTimeout is above 0")
-	}
-	if c.MaxSpoolSize < c.MaxRequestSize {
-		in.at("MaxSpoolSize").warnf("is below MaxRequestSize, so the largest bodies never fit; raise it, or lower that")
 	}
 	if c.SyslogAddress != "" && c.Syslog == "" {
 		in.at("SyslogAddress").warnf("has no effect until Syslog names a facility")

@@ -31,7 +31,6 @@ func TestValues(t *testing.T) {
 		{env, "MaxRequestSize = 1000", "MaxRequestSize = 1000"},
 		{env, "MaxRequestSize = 1.5 gb", "MaxRequestSize = 1536M"},
 		{env, "MaxRequestSize = 4KiB", "MaxRequestSize = 4K"},
-		{env, "MaxRequestSize = 9G", "MaxSpoolSize = 9G"},
 		{env, "QueueMaxSize = 0", "QueueMaxSize = 0"},
 		{env, "ReqHistorySize = 100000", "ReqHistorySize = 100000"},
 		{env, "LoadBalancing = no", "LoadBalancing = N"},

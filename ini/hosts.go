@@ -57,11 +57,6 @@ func parseHostPort(text string, usual, highest int) (string, error) {
 	return net.JoinHostPort(host, strconv.Itoa(port)), unless(hostErr == nil && portErr == nil)
 }
 
-func isLoopback(host string) bool {
-	addr, err := parseBindAddress(host)
-	return err == nil && addr.IsLoopback()
-}
-
 func parseBindAddress(text string) (netip.Addr, error) {
 	if strings.EqualFold(text, "localhost") {
 		text = "127.0.0.1"

@@ -108,7 +108,7 @@ func TestDefaults(t *testing.T) {
 			ServerTimeout: time.Minute, CommTimeout: 10 * time.Second, ShutdownTimeout: time.Second,
 			BrokerTimeout: 10 * time.Second, ContextTimeout: 24 * time.Hour, MaxContexts: 200000,
 			ContextsUsageLog: filepath.Join(dir, "ContextsUsage_YYYY_MM_DD.Log"),
-			MaxRequestSize:   1 << 30, MaxSpoolSize: 8 << 30, DataDir: filepath.Join(dir, "mrb-data"),
+			MaxRequestSize:   1 << 30, DataDir: filepath.Join(dir, "mrb-data"),
 		},
 		Store: Store{
 			MaxSize: 10 << 30, MaxMemory: 512 << 20, WarnPercent: 80, RefusePercent: 90, MaxMessageSize: 16 << 20, Sync: true,
@@ -137,7 +137,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		QueueMaxSize: 11, ReqHistorySize: 5000, LoadBalancing: Adaptive,
 		ServerTimeout: 12 * time.Second, CommTimeout: 13 * time.Second, ShutdownTimeout: 14 * time.Second, TerminateEnginesDuringShutdown: true,
 		BrokerTimeout: 15 * time.Second, RequesterTimeout: 16 * time.Second, ContextTimeout: 17 * time.Second, MaxContexts: 18,
-		ContextsUsage: true, ContextsUsageLog: in("usage.log"), FloatingLicense: true, MaxRequestSize: 19 << 10, MaxSpoolSize: 20 << 20,
+		ContextsUsage: true, ContextsUsageLog: in("usage.log"), FloatingLicense: true, MaxRequestSize: 19 << 10,
 		TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("192.0.2.1/32")}, DataDir: in("state"),
 	})
 	equal(t, "STORE", c.Store, Store{

@@ -92,7 +92,7 @@ func (r *rig) flood(n int, vary func(i int, m *Message)) {
 
 func same(int, *Message) {}
 
-func names(format string, n int) (all []string) {
+func numbered(format string, n int) (all []string) {
 	for i := range n {
 		all = append(all, fmt.Sprintf(format, i))
 	}
@@ -106,13 +106,13 @@ func BenchmarkPublish(b *testing.B) {
 		"volatile": func(r *rig) { r.declare("q", api.QueueSpec{Storage: api.Volatile}, "orders.*") },
 		"filtered": func(r *rig) { r.declare("q", filtered(`publisher == "shop"`)) },
 		"1000 subscriptions": func(r *rig) {
-			for _, name := range names("q%d", 1000) {
+			for _, name := range numbered("q%d", 1000) {
 				r.declare(name, api.QueueSpec{}, "orders."+name)
 			}
 			r.declare("q", api.QueueSpec{}, "orders.*")
 		},
 		"fan-out 100": func(r *rig) {
-			for _, name := range names("q%d", 100) {
+			for _, name := range numbered("q%d", 100) {
 				r.declare(name, api.QueueSpec{}, "orders.*")
 			}
 		},
@@ -136,7 +136,7 @@ func heapBytes() float64 {
 
 // BenchmarkMillion loads a backlog, browses it, receives a tenth and purges the rest.
 func BenchmarkMillion(b *testing.B) {
-	publishers := names("p%d", 10_000)
+	publishers := numbered("p%d", 10_000)
 	for name, vary := range map[string]func(int, *Message){
 		"plain":       same,
 		"ttl":         func(i int, m *Message) { m.TTL, m.Priority = time.Hour+time.Duration(i*7919%3600)*time.Second, i%10 },

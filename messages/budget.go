@@ -87,17 +87,17 @@ func (s *state) watchBudget() {
 	}
 }
 
-// WaitForRoom returns once the store would take size bytes of new work, or with why not when ctx ends.
-func (c *Core) WaitForRoom(ctx context.Context, size int64) error {
-	for every := time.Tick(20 * time.Millisecond); ; { // room also comes from the disk and the spool, which send no word
-		err := c.look(func(s *state) error { return s.admit(size, false) })
-		if err == nil {
-			return nil
-		}
+// WaitForRoom returns once the store would take size bytes of new work, or with false when ctx ends.
+func (c *Core) WaitForRoom(ctx context.Context, size int64) bool {
+	// Room also comes from the disk and the spool, which send no word.
+	for every := time.Tick(20 * time.Millisecond); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
-			return err
 		case <-every:
 		}
+		if ctx.Err() == nil && c.look(func(s *state) error { return s.admit(size, false) }) == nil {
+			return true
+		}
 	}
+	return false
 }

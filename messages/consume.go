@@ -70,6 +70,15 @@ func (q *queue) checkConsumable() error {
 
 // Close ends the consumer. A volatile queue goes with its last windowed one.
 func (c *Consumer) Close() {
+	c.end(func(s *state, l *lease, now moment) { s.retry(s.endLease(l), 0, "its consumer left", now) })
+}
+
+// Leave is Close for a consumer that has not tried what it still holds, so those attempts do not count.
+func (c *Consumer) Leave() {
+	c.end(func(s *state, l *lease, _ moment) { s.refund(s.endLease(l), l.readyAt) })
+}
+
+func (c *Consumer) end(settle func(*state, *lease, moment)) {
 	q, s := c.queue, c.queue.state
 	_ = s.core.look(func(current *state) error { // a dropped state needs no care
 		if current != s || c.closed {
@@ -82,7 +91,7 @@ func (c *Consumer) Close() {
 		q.consumers--
 		q.lastUsed = now
 		for l := range c.leases {
-			s.retry(s.endLease(l), 0, "its consumer left", now)
+			settle(s, l, now)
 		}
 		if q.volatile() && q.consumers == 0 && c.window > 0 && !q.deleted {
 			s.dropVolatile(q)

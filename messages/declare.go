@@ -7,16 +7,15 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/names"
 )
 
 // Limits and defaults of a declaration.
 const (
 	maxQueues        = 100_000
 	maxSubscriptions = 1000 // of one queue
-	maxName          = 255
 
 	defaultLease       = 30 * time.Second
 	defaultAttempts    = 5
@@ -26,16 +25,10 @@ const (
 
 func invalid(format string, args ...any) error { return api.Refused(api.BadRequest, format, args...) }
 
-// checkName holds the names of queues, topics and transactions to what reads the same in a URL, a header and a log.
-func checkName(what, name, extra string) error {
-	odd := strings.IndexFunc(name, func(r rune) bool {
-		if 'a' <= r && r <= 'z' || r == '.' { // most are, and every publish is checked
-			return false
-		}
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_:-", r) && !strings.ContainsRune(extra, r) && !unicode.IsMark(r)
-	})
-	if name == "" || len(name) > maxName || odd >= 0 || strings.Trim(name, ".") == "" {
-		return invalid("%.100q cannot be the name of a %s; use 1 to %d bytes of letters, digits and . _ : -", name, what, maxName)
+// badName makes a refusal of an error from package names.
+func badName(err error) error {
+	if err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }
@@ -72,7 +65,7 @@ func complete(spec *api.QueueSpec) error {
 
 // Declare makes a queue, or gives an existing one a new declaration. Its messages stay.
 func (c *Core) Declare(name string, spec api.QueueSpec) (view api.Queue, created bool, err error) {
-	if err := cmp.Or(checkName("queue", name, ""), complete(&spec)); err != nil {
+	if err := cmp.Or(badName(names.Check("queue", name, "")), complete(&spec)); err != nil {
 		return view, false, err
 	}
 	filters, err := compile(spec.Subscriptions)

@@ -14,6 +14,7 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/names"
 )
 
 const maxFilter = 4096
@@ -91,7 +92,7 @@ func compileFilter(text string) (f filter, err error) {
 func compile(subscriptions []api.Subscription) ([]filter, error) {
 	filters := make([]filter, len(subscriptions))
 	for i, sub := range subscriptions {
-		if err := CheckPattern(sub.Topic); err != nil {
+		if err := badName(names.CheckPattern(sub.Topic)); err != nil {
 			return nil, err
 		}
 		if len(sub.Filter) > maxFilter {

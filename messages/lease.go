@@ -137,8 +137,17 @@ func (s *state) refund(e *entry, readyAt moment) {
 
 // Extend renews the leases from now.
 func (c *Core) Extend(queue string, r api.Receipts) (api.Count, error) {
+	renewed := map[*Consumer]bool{nil: true}
 	return c.settle(queue, r.Receipts, func(s *state, l *lease, now moment) {
-		l.entry.due = after(now, time.Duration(cmp.Or(r.Lease, l.entry.lane.queue.Lease)))
-		s.arm(l.entry)
+		renew := func(e *entry) {
+			e.due = after(now, time.Duration(cmp.Or(r.Lease, e.lane.queue.Lease)))
+			s.arm(e)
+		}
+		if renew(l.entry); r.Stream && !renewed[l.consumer] {
+			renewed[l.consumer] = true
+			for other := range l.consumer.leases {
+				renew(other.entry)
+			}
+		}
 	})
 }

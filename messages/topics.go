@@ -4,27 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-)
 
-// CheckPattern returns an error unless pattern is words between dots. The word *
-// stands for any one word or, at the end, for one or more.
-func CheckPattern(pattern string) error {
-	if err := checkName("topic", pattern, "*"); err != nil {
-		return err
-	}
-	for word := range strings.SplitSeq(pattern, ".") {
-		if word == "" || word != "*" && strings.Contains(word, "*") {
-			return invalid("the topic %q is not words between single dots; a * stands alone, as in orders.*", pattern)
-		}
-	}
-	return nil
-}
+	"github.com/mrb-broker/mrb/internal/names"
+)
 
 func checkTopic(topic string) error {
 	if strings.Contains(topic, "*") {
 		return invalid("a message has one topic; %.100q is a pattern, which only a subscription can have", topic)
 	}
-	return CheckPattern(topic)
+	return badName(names.CheckPattern(topic))
 }
 
 // tree finds the values whose pattern matches a topic, in time that does not grow with their number.

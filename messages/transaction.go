@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/names"
 )
 
 // heuristicAge is how long a transaction that its timeout has decided stays listed.
@@ -55,7 +56,7 @@ func (t *Transaction) check(limit int) error {
 	case t.OnTimeout != "" && t.OnTimeout != api.Commit && t.OnTimeout != api.Rollback:
 		return invalid("on_timeout is %s or %s", api.Rollback, api.Commit)
 	case t.Prepare != "":
-		return checkName("transaction", t.Prepare, "")
+		return badName(names.Check("transaction", t.Prepare, ""))
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/mrb-broker/mrb/engines/process"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/mrb/async"
 	"github.com/mrb-broker/mrb/mrb/front"
 	"github.com/mrb-broker/mrb/mrb/router"
 	"github.com/mrb-broker/mrb/mrb/spool"
@@ -38,6 +39,8 @@ type broker struct {
 	router  *router.Router
 	fleet   *engines.Fleet
 	front   *front.Front
+	async   *async.Runner
+	durable
 
 	started  atomic.Bool
 	stopping atomic.Bool         // set under mu
@@ -108,15 +111,19 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 	}
 	defer spawner.Close()
 	b.router = router.New(b.monitor, data.lastID)
-	b.front = &front.Front{Broker: b, Router: b.router, Monitor: b.monitor}
-	if b.front.Spool, err = spool.Open(data.path("spool")); err != nil {
-		return err
-	}
 	if b.fleet, err = engines.New(b.router, b.monitor, spawner); err != nil {
 		return err
 	}
-	b.front.Fleet = b.fleet
+	if err := b.openStore(data.path("store")); err != nil {
+		return err
+	}
 	defer background(func(ctx context.Context) { data.keepIDs(ctx, b.router.LastID, b.monitor.Logger()) })()
+	defer background(b.core.Run)()
+	b.async = async.New(b.core, b.router, b.monitor)
+	b.front = &front.Front{Broker: b, Router: b.router, Fleet: b.fleet, Monitor: b.monitor, Messages: b.core, Async: b.async, Salt: data.salt}
+	if b.front.Spool, err = spool.Open(data.path("spool"), b.core); err != nil {
+		return err
+	}
 
 	b.event(monitor.BrokerStarted, "Broker %s has started: applications at http://%v/apps/, the API at http://%v/api/", cfg.BrokerName, outside.Addr(), inside.Addr())
 	defer b.event(monitor.BrokerStopped, "Broker %s has stopped", cfg.BrokerName)
@@ -126,6 +133,7 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 	_, wait := b.apply(cfg, b.router.Prepare(ctx, cfg))
 	defer background(b.router.Run)()
 	defer background(b.fleet.Run)()
+	defer background(b.async.Run)()
 	defer background(func(ctx context.Context) { b.front.Serve(ctx, outside, inside) })()
 
 	var tasks sync.WaitGroup
@@ -156,6 +164,7 @@ func (b *broker) stop(timeout *time.Duration) {
 	}
 	b.mu.Unlock()
 	b.event(monitor.Instruction, "Told to shut down within %v", *timeout)
+	b.async.Stop()
 	b.router.Stop()
 	b.fleet.Shutdown(*timeout)
 }

@@ -2,6 +2,7 @@ package mrb
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ const (
 type state struct {
 	Format int    `json:"format"`
 	LastID uint64 `json:"last_request_id"` // no higher one has been used
+	Salt   string `json:"salt"`            // of the digests that name owners
 }
 
 // dataDir is DataDir, held by this broker.
@@ -36,6 +38,7 @@ type dataDir struct {
 	dir    string
 	unlock func()
 	lastID uint64 // of the last broker here
+	salt   string
 }
 
 func (d *dataDir) path(name string) string { return filepath.Join(d.dir, name) }
@@ -44,7 +47,7 @@ func openDataDir(dir string) (d *dataDir, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	d = &dataDir{dir: dir}
+	d = &dataDir{dir: dir, salt: rand.Text()}
 	if d.unlock, err = lock(d.path("lock")); errors.Is(err, process.ErrLocked) {
 		return nil, errors.New("another broker is using it; give each its own DataDir")
 	} else if err != nil {
@@ -86,7 +89,7 @@ func (d *dataDir) read() error {
 	if err := json.Unmarshal(text, &s); err != nil || s.Format != stateFormat {
 		return fmt.Errorf("%s is damaged, or from a newer mrb (this one reads format %d); it is left as it is", stateFile, stateFormat)
 	}
-	d.lastID = s.LastID
+	d.lastID, d.salt = s.LastID, s.Salt
 	return nil
 }
 
@@ -97,7 +100,7 @@ func (d *dataDir) write(lastID uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(state{stateFormat, lastID}), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(json.NewEncoder(f).Encode(state{stateFormat, lastID, d.salt}), f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(next, d.path(stateFile)); err != nil {

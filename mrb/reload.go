@@ -54,6 +54,7 @@ func (b *broker) apply(cfg *ini.Config, commitRouter func()) (api.Reloaded, func
 		b.monitor.Logger().Warn().Msg(warning)
 	}
 	b.front.Configure(cfg)
+	b.core.Configure(storeSettings(cfg))
 	commitRouter()
 	return b.fleet.Apply(cfg)
 }

@@ -118,13 +118,8 @@ func (c *conn) stream(cl *call.Call, size int) error {
 	defer chunks.Put(buf)
 	for {
 		n, err := body.Read(buf[:])
-		for p := buf[:n]; len(p) > 0; {
-			n, err := window.Take(len(p))
-			if err != nil {
-				return err
-			}
-			cl.Sink.Data(p[:n])
-			p = p[n:]
+		if _, err := window.Spend(buf[:n], wire.MaxChunk, cl.Sink.Data); err != nil {
+			return err
 		}
 		switch {
 		case err == nil:

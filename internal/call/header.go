@@ -28,6 +28,11 @@ const (
 	Filter
 	Context
 	ContextEnd
+	Prefer
+	Delay
+	TTL
+	IdempotencyKey
+	ContentType
 )
 
 // FieldOf names the header, in any case.
@@ -42,7 +47,7 @@ func FieldOf(name []byte) Field {
 	switch string(lower[:len(name)]) {
 	case "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "transfer-encoding", "expect":
 		return HopByHop
-	case "mrb-request-id", "mrb-engine", "mrb-error":
+	case "mrb-request-id", "mrb-engine", "mrb-error", "mrb-pending", "mrb-attempt", "mrb-message-id", "mrb-queue", "mrb-topic", "mrb-publisher":
 		return Reserved
 	case "connection":
 		return Connection
@@ -70,6 +75,16 @@ func FieldOf(name []byte) Field {
 		return Context
 	case "mrb-context-end":
 		return ContextEnd
+	case "prefer":
+		return Prefer
+	case "mrb-delay":
+		return Delay
+	case "mrb-ttl":
+		return TTL
+	case "idempotency-key":
+		return IdempotencyKey
+	case "content-type":
+		return ContentType
 	}
 	return Other
 }

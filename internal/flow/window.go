@@ -37,6 +37,19 @@ func (w *Window) Take(limit int) (int, error) {
 	return n, nil
 }
 
+// Spend passes p to send in parts of up to limit bytes, as credit allows.
+func (w *Window) Spend(p []byte, limit int, send func([]byte)) (sent int, err error) {
+	for sent < len(p) {
+		n, err := w.Take(min(len(p)-sent, limit))
+		if err != nil {
+			return sent, err
+		}
+		send(p[sent : sent+n])
+		sent += n
+	}
+	return sent, nil
+}
+
 // Grant returns n bytes of credit.
 func (w *Window) Grant(n int) {
 	w.mu.Lock()

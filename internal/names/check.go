@@ -13,6 +13,9 @@ const Longest = 255
 // in a URL, a header and a log. The characters in extra are allowed too.
 func Check(what, name, extra string) error {
 	odd := strings.ContainsFunc(name, func(r rune) bool {
+		if 'a' <= r && r <= 'z' || r == '.' { // most are, and every publish is checked
+			return false
+		}
 		return !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) && !strings.ContainsRune("._:-", r) && !strings.ContainsRune(extra, r)
 	})
 	if odd || len(name) > Longest || strings.Trim(name, ".") == "" {

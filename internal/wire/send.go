@@ -88,17 +88,11 @@ type Outbox struct {
 	Window *flow.Window
 }
 
-func (o Outbox) Write(p []byte) (written int, err error) {
-	for written < len(p) {
-		n, err := o.Window.Take(min(len(p)-written, MaxChunk))
-		if err != nil {
-			return written, err
-		}
+func (o Outbox) Write(p []byte) (int, error) {
+	return o.Window.Spend(p, MaxChunk, func(part []byte) {
 		o.Conn.WaitRoom()
-		o.Conn.SendData(o.Stream, p[written:written+n], false)
-		written += n
-	}
-	return written, nil
+		o.Conn.SendData(o.Stream, part, false)
+	})
 }
 
 // SendAll sends all of r, and then the body's end.

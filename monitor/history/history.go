@@ -24,6 +24,8 @@ type Record struct {
 	Arrived     time.Duration
 	Wait, Run   time.Duration
 	HTTPStatus  int
+	Async       bool
+	Attempt     int
 	Err         *api.Error
 
 	text            []byte // the method, filter and program; reused, so a record costs no allocation
@@ -44,7 +46,7 @@ func (r *Record) View(epoch time.Time) api.Request {
 		Method: string(r.text[:r.filter]), Filter: string(r.text[r.filter:r.program]), Program: string(r.text[r.program:]),
 		User: r.User, Client: r.Client.String(), Status: r.Status, Engine: r.Engine,
 		Arrived: epoch.Add(r.Arrived), WaitMS: api.Milliseconds(r.Wait), RunMS: api.Milliseconds(r.Run),
-		HTTPStatus: r.HTTPStatus, Error: r.Err,
+		Async: r.Async, Attempt: r.Attempt, HTTPStatus: r.HTTPStatus, Error: r.Err,
 	}
 }
 

@@ -3,7 +3,6 @@ package access
 
 import (
 	"bytes"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
@@ -20,11 +19,13 @@ type Right uint8
 
 // The rights.
 const (
-	Public    Right = iota + 1
-	Read            // every query
-	ReadOwn         // Read, or else the caller's own requests
-	ChangeOwn       // Control, or else the caller's own requests
-	Control         // everything
+	Public     Right = iota + 1
+	Read             // every query
+	ReadOwn          // Read, or else the caller's own requests
+	ChangeOwn        // Control, or else the caller's own requests
+	Control          // everything
+	ReadQueues       // Read, or else a spawned engine
+	UseQueues        // Control, or else a spawned engine
 )
 
 // Rules is the access settings of one configuration. It does not change.
@@ -34,12 +35,9 @@ type Rules struct {
 	trusted           []netip.Prefix
 }
 
-// New returns cfg's rules. Owners known to previous, which may be nil, stay the same owners.
-func New(cfg *ini.Config, previous *Rules) *Rules {
-	r := &Rules{salt: rand.Text(), trusted: cfg.TrustedProxies}
-	if previous != nil {
-		r.salt = previous.salt
-	}
+// New returns cfg's rules. Under the same salt, which is secret, owners stay the same.
+func New(cfg *ini.Config, salt string) *Rules {
+	r := &Rules{salt: salt, trusted: cfg.TrustedProxies}
 	if cfg.PasswordSupervisor != "" {
 		r.supervisor = r.digest(cfg.PasswordSupervisor)
 	}
@@ -59,6 +57,8 @@ type Identity struct {
 	User  string
 	Owner string // equal for the same name and password, and shows neither
 	Token string // a bearer token, which may be a spawned engine's
+	// Application is that engine's, once the caller has checked the token.
+	Application string
 
 	supervisor, query bool
 	brokers           bool
@@ -88,7 +88,9 @@ func (r *Rules) Identify(authorization []byte) Identity {
 		supervisor := subtle.ConstantTimeCompare(given, []byte(r.supervisor)) == 1
 		query := subtle.ConstantTimeCompare(given, []byte(r.query)) == 1
 		id.supervisor, id.query = supervisor && id.User == api.UserSupervisor, query && id.User == api.UserQuery
-		id.brokers = supervisor || query
+		if id.brokers = supervisor || query; id.brokers {
+			id.Owner = r.digest(id.User) // owners are stored, and nothing made from these passwords may be
+		}
 	}
 	return id
 }
@@ -110,14 +112,14 @@ func (o Origin) local() bool {
 // Check returns an error unless the caller has the right. If it has that only
 // over its own requests, owner says whose they are.
 func (r *Rules) Check(id Identity, from Origin, need Right) (owner string, err *api.Error) {
-	reads := need == Read || need == ReadOwn
+	reads := need == Read || need == ReadOwn || need == ReadQueues
 	guarded := r.supervisor != "" || reads && r.query != ""
 	switch {
 	case need == Public:
 		return "", nil
 	case from.CrossSite && !reads: // a browser adds the password to any page's request
 		return "", api.Refused(api.AccessDenied, "another origin's page cannot control the broker")
-	case id.supervisor, id.query && reads, !guarded && from.local():
+	case id.supervisor, id.query && reads, !guarded && from.local(), id.Application != "" && (need == ReadQueues || need == UseQueues):
 		return "", nil
 	case id.query:
 		return "", api.Refused(api.AccessDenied, "PasswordQuery only reads; this needs the user %s with PasswordSupervisor", api.UserSupervisor)

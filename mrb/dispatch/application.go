@@ -48,9 +48,12 @@ type Application struct {
 	removed  bool
 	growing  bool // a Grow action is not yet answered by Demand
 
-	tickets     chain   // waiting and running
-	lanes       []*lane // of the tickets that wait for no engine in particular
-	waiting     int
+	tickets     chain                // waiting and running
+	lanes       []*lane              // of the tickets that wait for no engine in particular
+	waiting     int                  // tickets
+	standIns    map[*Ticket]struct{} // of those
+	pending     int                  // requests: the other waiting tickets, and the backlog
+	backlog     int
 	busy        int
 	busyByShare []int
 
@@ -64,7 +67,7 @@ type Application struct {
 
 // Add returns a new application.
 func (d *Dispatcher) Add(name string, s AppSettings) *Application {
-	a := &Application{Name: name, settings: s, busyByShare: make([]int, s.Filters.Len())}
+	a := &Application{Name: name, settings: s, standIns: map[*Ticket]struct{}{}, busyByShare: make([]int, s.Filters.Len())}
 	d.refit(a)
 	d.apps = append(d.apps, a)
 	return a
@@ -72,8 +75,8 @@ func (d *Dispatcher) Add(name string, s AppSettings) *Application {
 
 // Tune applies new settings to an application's tickets and engines.
 func (d *Dispatcher) Tune(a *Application, s AppSettings, now time.Duration) {
-	waiting := a.waiting
-	d.count(a, -waiting)
+	pending := a.pending
+	d.charge(a, -pending)
 	tickets := slices.Collect(a.Tickets())
 	var queued []*Ticket
 	for _, t := range tickets {
@@ -85,7 +88,7 @@ func (d *Dispatcher) Tune(a *Application, s AppSettings, now time.Duration) {
 		}
 	}
 	a.settings, a.removed, a.busyByShare = s, false, make([]int, s.Filters.Len())
-	d.count(a, waiting)
+	d.charge(a, pending)
 	for _, e := range a.engines {
 		e.busyByShare = make([]int, s.Filters.Len())
 	}
@@ -145,9 +148,14 @@ func (a *Application) notFound() *api.Error {
 	return api.Refused(api.AppNotFound, "the application %q was removed from mgrb.ini", a.Name)
 }
 
-// RefuseWaiting ends all of an application's waiting tickets with err.
+// RefuseWaiting ends an application's waiting tickets with err. Stand-ins outwait everything but a shutdown.
 func (d *Dispatcher) RefuseWaiting(a *Application, err *api.Error, now time.Duration) {
-	d.refuseWaiting(a, func(*Ticket) *api.Error { return err }, now)
+	d.refuseWaiting(a, func(t *Ticket) *api.Error {
+		if t.StandIn != nil && err.Code != api.ShuttingDown {
+			return nil
+		}
+		return err
+	}, now)
 }
 
 // refuseWaiting ends the waiting tickets that reason gives an error for. The newest
@@ -182,7 +190,7 @@ func (a *Application) Tickets() iter.Seq[*Ticket] { return a.tickets.all() }
 
 // View returns the part of the application's view that dispatch knows.
 func (a *Application) View(now time.Duration) api.Application {
-	v := api.Application{Name: a.Name, Paused: a.paused, Busy: a.busy, Pending: a.waiting, Served: a.Counts.Served}
+	v := api.Application{Name: a.Name, Paused: a.paused, Busy: a.busy, Pending: a.pending, Served: a.Counts.Served}
 	for _, e := range a.engines {
 		v.Threads += e.Threads
 		v.Contexts += len(e.contexts)
@@ -192,6 +200,9 @@ func (a *Application) View(now time.Duration) api.Application {
 			v.OldestWaitMS = api.Milliseconds(now - t.Arrived)
 			break
 		}
+	}
+	for t := range a.standIns {
+		v.OldestWaitMS = max(v.OldestWaitMS, api.Milliseconds(now-t.WaitingSince()))
 	}
 	return v
 }

@@ -32,16 +32,17 @@ func (d *Dispatcher) joinContext(t *Ticket, now time.Duration) *api.Error {
 	if len(t.ContextID) == 0 {
 		return nil
 	}
-	c := d.contexts[string(t.ContextID)]
+	c, err := d.findContext(t)
 	switch {
+	case err == nil: // also for a new one, whose stored request is tried again
 	case t.NewContext && len(d.contexts) >= d.settings.MaxContexts:
 		return api.Refused(api.ContextLimit, "%d contexts are open; close them with %s, lower ContextTimeout or raise MaxContexts", len(d.contexts), api.HeaderContextEnd)
 	case t.NewContext:
 		d.lastContext++
 		c = &Context{ID: string(t.ContextID), Number: d.lastContext, App: t.App, tickets: chain{of: ofContext}, opened: now}
 		d.contexts[c.ID] = c
-	case c == nil || c.App != t.App:
-		return api.Refused(api.ContextNotFound, "%q has no such context: it was closed, timed out or lost with its engine; open another with %s: %s", t.App.Name, api.HeaderContext, api.NewContext)
+	default:
+		return err
 	}
 	if c.idle != nil {
 		d.idleContexts.Remove(c.idle)
@@ -51,6 +52,16 @@ func (d *Dispatcher) joinContext(t *Ticket, now time.Duration) *api.Error {
 	c.tickets.add(t)
 	return nil
 }
+
+// findContext returns the open context that t names.
+func (d *Dispatcher) findContext(t *Ticket) (*Context, *api.Error) {
+	if c := d.contexts[string(t.ContextID)]; c != nil && c.App == t.App {
+		return c, nil
+	}
+	return nil, errNoContext
+}
+
+var errNoContext = api.Refused(api.ContextNotFound, "the application has no such context: it was closed, timed out or lost with its engine; open another with %s: %s", api.HeaderContext, api.NewContext)
 
 // heldBack reports whether t must wait for an earlier ticket of its context.
 func (t *Ticket) heldBack() bool { return t.neighbours[ofContext].older != nil }

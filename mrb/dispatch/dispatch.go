@@ -29,7 +29,7 @@ type Dispatcher struct {
 	apps     []*Application
 	actions  []Action
 
-	queued   int // waiting tickets of the applications without a limit of their own
+	queued   int // pending requests of the applications without a limit of their own
 	licensed int // the threads that engines bring to the floating pool
 	busy     int // of those
 
@@ -90,13 +90,14 @@ func (d *Dispatcher) Configure(s Settings, now time.Duration) {
 	d.schedule(now)
 }
 
-// Submit starts t, queues it or refuses it. IDs rise from one call to the next.
+// Submit starts t, queues it or refuses it. Among equals, the lower ID starts first.
 func (d *Dispatcher) Submit(t *Ticket, now time.Duration) {
 	a := t.App
-	t.Arrived, t.Status = now, api.Pending
-	a.Counts.Total++
+	if t.Arrived, t.Status = now, api.Pending; t.StandIn == nil {
+		a.Counts.Total++
+	}
 	a.tickets.add(t)
-	d.count(a, +1)
+	d.count(t, +1)
 	if err := d.admit(t, now); err != nil {
 		d.Withdraw(t, err, now)
 		return
@@ -140,10 +141,20 @@ func (d *Dispatcher) limitQueue(t *Ticket, now time.Duration) {
 		return
 	}
 	// With no room to wait at all, the first request may still wait for the first engine.
-	if size, limit := d.queueOf(a); size > limit && (limit > 0 || a.waiting > 1 || len(a.engines) > 0 || !a.supply.CanGrow) {
-		a.Counts.Refused++
-		d.Withdraw(t, api.Refused(api.QueueLimit, "%d requests are waiting already; try again later, add engines or raise QueueMaxSize", limit), now)
-	} else if a.supply.CanGrow && !a.growing {
+	if size, limit := d.queueOf(a); size > limit && t.StandIn == nil && (limit > 0 || a.pending > 1 || len(a.engines) > 0 || !a.supply.CanGrow) {
+		d.Withdraw(t, a.queueFull(limit), now)
+	} else {
+		d.askToGrow(a)
+	}
+}
+
+func (a *Application) queueFull(limit int) *api.Error {
+	a.Counts.Refused++
+	return api.Refused(api.QueueLimit, "%d requests are waiting already; try again later, add engines or raise QueueMaxSize", limit)
+}
+
+func (d *Dispatcher) askToGrow(a *Application) {
+	if a.supply.CanGrow && !a.growing {
 		a.growing = true
 		d.act(Action{Kind: Grow})
 	}
@@ -152,7 +163,7 @@ func (d *Dispatcher) limitQueue(t *Ticket, now time.Duration) {
 // queueOf returns the size and the limit of the queue that a's tickets count in.
 func (d *Dispatcher) queueOf(a *Application) (size, limit int) {
 	if a.settings.OwnQueue {
-		return a.waiting, a.settings.QueueMaxSize
+		return a.pending, a.settings.QueueMaxSize
 	}
 	return d.queued, d.settings.QueueMaxSize
 }
@@ -166,7 +177,7 @@ func (d *Dispatcher) Withdraw(t *Ticket, err *api.Error, now time.Duration) {
 func (d *Dispatcher) withdraw(t *Ticket, err *api.Error, now time.Duration) {
 	d.dequeue(t)
 	t.Engine, t.Started = nil, now
-	d.count(t.App, -1)
+	d.count(t, -1)
 	t.leave(err)
 	d.act(Action{Kind: Refuse, Ticket: t, Err: err})
 	d.advance(t, false, now)
@@ -203,8 +214,8 @@ func (d *Dispatcher) Return(t *Ticket, now time.Duration) {
 	d.release(t)
 	t.Status = api.Pending
 	t.App.Counts.Started--
-	t.App.Counts.Waited -= t.Started - t.Arrived
-	d.count(t.App, +1)
+	t.App.Counts.Waited -= t.Started - t.WaitingSince()
+	d.count(t, +1)
 	if !e.unreachable && e.attached {
 		e.unreachable = true
 		d.unpin(e)
@@ -233,10 +244,10 @@ func (d *Dispatcher) Return(t *Ticket, now time.Duration) {
 func (d *Dispatcher) start(t *Ticket, e *Engine, now time.Duration) {
 	a := t.App
 	d.dequeue(t)
-	d.count(a, -1)
+	d.count(t, -1)
 	t.Status, t.Engine, t.Started = api.Executing, e, now
 	a.Counts.Started++
-	a.Counts.Waited += now - t.Arrived
+	a.Counts.Waited += now - t.WaitingSince()
 	d.occupy(t, +1)
 	e.peak = max(e.peak, e.busy)
 	if c := t.context; c != nil && c.Engine == nil {

@@ -14,6 +14,12 @@ func (a *Application) Demand(threads int) int {
 		total += l.tickets.Len()
 		byShare[l.share] += l.tickets.Len()
 	}
+	for t := range a.standIns {
+		if t.lane != nil && t.Engine == nil {
+			total += t.StandIn.Ready - 1
+			byShare[t.share] += t.StandIn.Ready - 1
+		}
+	}
 	if total == 0 || threads == 0 {
 		return min(total, 1)
 	}

@@ -18,7 +18,8 @@ type Ticket struct {
 	ContextID  []byte  // empty for none
 	NewContext bool    // open a context under ContextID
 	EndContext bool
-	Request    any // the caller's
+	StandIn    *StandIn // nil for a request
+	Request    any      // the caller's
 
 	// Engine is where the ticket runs or, while it waits, the one that it must run
 	// on. Before Submit it may name a sticky or a lent engine.
@@ -71,9 +72,22 @@ func (t *Ticket) findShare() *api.Error {
 	return nil
 }
 
-// count changes the number of waiting tickets.
-func (d *Dispatcher) count(a *Application, n int) {
-	if a.waiting += n; !a.settings.OwnQueue {
+// count adds t to the waiting tickets (+1), or takes it out (-1).
+func (d *Dispatcher) count(t *Ticket, n int) {
+	a := t.App
+	switch a.waiting += n; {
+	case t.StandIn == nil:
+		d.charge(a, n)
+	case n > 0:
+		a.standIns[t] = struct{}{}
+	default:
+		delete(a.standIns, t)
+	}
+}
+
+// charge changes the number of requests that count against QueueMaxSize.
+func (d *Dispatcher) charge(a *Application, n int) {
+	if a.pending += n; !a.settings.OwnQueue {
 		d.queued += n
 	}
 }
@@ -82,6 +96,13 @@ func (d *Dispatcher) count(a *Application, n int) {
 func (t *Ticket) leave(err *api.Error) {
 	a := t.App
 	a.tickets.remove(t)
+	switch {
+	case t.StandIn != nil && t.Status == api.Pending:
+		t.Status = api.Failed
+		return
+	case t.StandIn != nil:
+		a.Counts.Total++
+	}
 	switch {
 	case err == nil:
 		t.Status = api.Completed

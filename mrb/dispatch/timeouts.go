@@ -61,7 +61,7 @@ func (d *Dispatcher) expire(a *Application, now time.Duration) {
 		}
 		switch {
 		case t.Status == api.Pending:
-			if limit, _ := d.waitLimit(t, now); age >= limit {
+			if limit, _ := d.waitLimit(t, now); age >= limit && t.StandIn == nil {
 				late = append(late, t)
 			}
 		case now-t.Started >= run && !t.overdue:
@@ -69,7 +69,7 @@ func (d *Dispatcher) expire(a *Application, now time.Duration) {
 			t.Engine.overdue++
 			d.act(Action{Kind: Abandon, Ticket: t, Err: api.Interrupted(api.RunTimeLimit, "the request ran for MaxRunTime (%v), so its engine is replaced", run)})
 			d.act(Action{Kind: Notify, Engine: t.Engine})
-		case age >= reply && !t.timedOut && !t.lent():
+		case age >= reply && !t.timedOut && !t.lent() && t.StandIn == nil:
 			t.timedOut = true
 			d.act(Action{Kind: Abandon, Ticket: t, Err: api.Interrupted(api.RequestTimeout, "no reply within RequesterTimeout (%v); the engine was asked to stop, and may still finish", reply)})
 		}

@@ -18,7 +18,7 @@ func (f *Front) prioritize(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	return f.Router.Prioritize(id, op.owner, *change.Priority)
+	return f.Async.Prioritize(id, op.owner, *change.Priority)
 }
 
 func (f *Front) clear(op *operation) (any, error) {
@@ -26,7 +26,7 @@ func (f *Front) clear(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	return f.Router.Clear(id, op.owner)
+	return f.Async.Clear(id, op.owner)
 }
 
 func (f *Front) closeContext(op *operation) (any, error) {
@@ -99,7 +99,6 @@ func (f *Front) shutdown(op *operation) (any, error) {
 		return nil, op.err
 	}
 	f.Broker.Shutdown(timeout)
-	op.status = http.StatusAccepted
 	return struct{}{}, nil
 }
 
@@ -109,4 +108,14 @@ func (f *Front) trap(op *operation) (any, error) {
 		return nil, api.Refused(api.Conflict, "%v", err)
 	}
 	return api.Page[api.TrapResult]{Items: results}, nil
+}
+
+const backupType = "application/octet-stream"
+
+func (f *Front) backup(*operation) (any, error) {
+	if status := f.Messages.Status(); !status.Available {
+		return nil, api.Refused(api.StoreUnavailable, "the store is not open (%s); try again later", status.Error)
+	}
+	f.Monitor.Event(monitor.Event{Kind: monitor.Instruction, Message: "Told to make a backup"})
+	return response{status: http.StatusOK, header: ownHeader(backupType), write: f.Broker.Backup}, nil
 }

@@ -18,7 +18,11 @@ import (
 type peer struct {
 	address netip.Addr
 	text    string
-	fixed   access.Identity // of a link, by its upgrade
+
+	// A link's, by its upgrade.
+	fixed  access.Identity
+	origin access.Origin
+	sender sender
 
 	// The last Authorization value, since a connection repeats it.
 	rules         *access.Rules
@@ -40,6 +44,7 @@ type head struct {
 	prefix      []byte // what came before uri in the URL
 	header      api.Header
 	http        bool // it did not come over a link
+	wishes           // describe finds them
 }
 
 // check keeps a request from breaking the HTTP that an engine reads.
@@ -103,6 +108,23 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 			if given.IsBrokers() {
 				continue
 			}
+			h.credential = value
+		case call.IdempotencyKey:
+			h.key = string(value)
+		case call.Prefer:
+			if q.Route.ControlHeaders {
+				if value = h.prefer(value); len(value) == 0 {
+					continue
+				}
+			}
+		case call.Delay:
+			if q.Route.ControlHeaders {
+				var err *api.Error
+				if h.delay, err = readDuration(name, value); err != nil {
+					return err
+				}
+			}
+			continue
 		case call.Cookie:
 			readCookie(q, value)
 		case call.Priority, call.Filter, call.Context, call.ContextEnd:
@@ -115,6 +137,9 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 			}
 		}
 		q.Header = call.AppendLine(q.Header, name, value)
+	}
+	if h.delay > 0 && !h.async {
+		return api.Refused(api.BadRequest, "%s is for an asynchronous request; add Prefer: respond-async", api.HeaderDelay)
 	}
 	if connection != nil {
 		q.Header = call.DropListed(q.Header, connection)
@@ -132,10 +157,9 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 func control(q *router.Request, field call.Field, value []byte) ([]byte, *api.Error) {
 	switch field {
 	case call.Priority:
-		if len(value) != 1 || value[0] < '0' || value[0] > '9' {
-			return nil, api.Refused(api.BadRequest, "%s is a number from 0 to 9, not %.20q", api.HeaderPriority, value)
-		}
-		q.Priority = int(value[0] - '0')
+		var err *api.Error
+		q.Priority, err = readPriority(value)
+		return value, err
 	case call.Filter:
 		q.Filter = append(q.Filter[:0], value...)
 	case call.Context:
@@ -152,6 +176,13 @@ func control(q *router.Request, field call.Field, value []byte) ([]byte, *api.Er
 		}
 	}
 	return value, nil
+}
+
+func readPriority(value []byte) (int, *api.Error) {
+	if len(value) != 1 || value[0] < '0' || value[0] > '9' {
+		return 0, api.Refused(api.BadRequest, "%s is a number from 0 to 9, not %.20q", api.HeaderPriority, value)
+	}
+	return int(value[0] - '0'), nil
 }
 
 func readCookie(q *router.Request, cookies []byte) {

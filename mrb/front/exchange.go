@@ -10,7 +10,6 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
 	"github.com/mrb-broker/mrb/internal/flow"
-	"github.com/mrb-broker/mrb/mrb/router"
 )
 
 // exchange is the Sink of an HTTP request. A connection has one, and uses it for each request.
@@ -18,17 +17,17 @@ type exchange struct {
 	conn *conn
 	step chan struct{} // signalled when the reply begins and, if it streams, when it ends
 
-	ctx     *fasthttp.RequestCtx
-	request *router.Request
-	err     *api.Error
-	inbox   *flow.Inbox // of a streamed reply
-	size    int         // of that, or chunked
-	tunnel  net.Conn
+	ctx    *fasthttp.RequestCtx
+	job    job
+	err    *api.Error
+	inbox  *flow.Inbox // of a streamed reply
+	size   int         // of that, or chunked
+	tunnel net.Conn
 }
 
 // run submits q, and makes its reply the response. It takes over the reference to q.
-func (x *exchange) run(ctx *fasthttp.RequestCtx, q *router.Request) {
-	x.ctx, x.request, x.err, x.inbox, x.tunnel = ctx, q, nil, nil, nil
+func (x *exchange) run(ctx *fasthttp.RequestCtx, q job) {
+	x.ctx, x.job, x.err, x.inbox, x.tunnel = ctx, q, nil, nil, nil
 	q.Submit(x)
 	x.conn.watch(q)
 	<-x.step
@@ -62,7 +61,7 @@ func (x *exchange) Reply(r *call.Reply) {
 	if x.tunnel = r.Tunnel; r.Whole {
 		x.ctx.Response.SetBody(r.Body)
 	} else {
-		x.inbox = flow.NewInbox(x.request.Grant)
+		x.inbox = flow.NewInbox(x.job.Grant)
 		x.Data(r.Body)
 	}
 	x.step <- struct{}{}
@@ -100,10 +99,10 @@ func (b *replyBody) WriteTo(w io.Writer) (int64, error) {
 func (b *replyBody) Close() error {
 	b.conn.unwatch()
 	if len(b.step) == 0 {
-		b.request.Cancel()
+		b.job.Cancel()
 	}
 	<-b.step
-	b.request.Release()
+	b.job.Release()
 	return nil
 }
 

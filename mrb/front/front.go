@@ -18,8 +18,10 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/engines"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/messages"
 	"github.com/mrb-broker/mrb/monitor"
 	"github.com/mrb-broker/mrb/mrb/access"
+	"github.com/mrb-broker/mrb/mrb/async"
 	"github.com/mrb-broker/mrb/mrb/router"
 	"github.com/mrb-broker/mrb/mrb/spool"
 )
@@ -38,43 +40,51 @@ type Broker interface {
 	Reload() (api.Reloaded, error)
 	// Shutdown begins the shutdown. A timeout of nil is ShutdownTimeout.
 	Shutdown(timeout *time.Duration)
+	// Backup writes a copy of the store.
+	Backup(io.Writer) error
 	// Ready returns nil between the first engines' start and shutdown.
 	Ready() error
 }
 
 // Front serves both ports.
 type Front struct {
-	Broker  Broker
-	Router  *router.Router
-	Fleet   *engines.Fleet
-	Monitor *monitor.Monitor
-	Spool   *spool.Spool
+	Broker   Broker
+	Router   *router.Router
+	Fleet    *engines.Fleet
+	Monitor  *monitor.Monitor
+	Spool    *spool.Spool
+	Messages *messages.Core
+	Async    *async.Runner
+	Salt     string // keeps owners the same across restarts
 
-	settings atomic.Pointer[settings]
-	ctx      context.Context // of Serve
+	settings        atomic.Pointer[settings]
+	ctx             context.Context // of Serve
+	inside, outside *endpoints
+	submit          endpoint
 
-	open  sync.WaitGroup
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	open       sync.WaitGroup // connections
+	operations sync.WaitGroup
+	mu         sync.Mutex
+	conns      map[*conn]struct{}
 }
 
 // settings is the part of one configuration that requests read.
 type settings struct {
-	rules       *access.Rules
-	limits      spool.Limits
-	commTimeout time.Duration
-	insidePort  int
+	rules        *access.Rules
+	requestLimit spool.Limit
+	messageLimit spool.Limit
+	waitForRoom  time.Duration
+	commTimeout  time.Duration
+	insidePort   int
 }
 
 // Configure applies cfg to the requests that arrive from now on.
 func (f *Front) Configure(cfg *ini.Config) {
-	var previous *access.Rules
-	if old := f.settings.Load(); old != nil {
-		previous = old.rules
-	}
 	f.settings.Store(&settings{
-		rules: access.New(cfg, previous), limits: spool.Limits{Body: cfg.MaxRequestSize, Disk: cfg.MaxSpoolSize},
-		commTimeout: cfg.CommTimeout, insidePort: cfg.BrokerPort + 1,
+		rules: access.New(cfg, f.Salt), waitForRoom: cfg.Store.WaitForRoom,
+		requestLimit: spool.Limit{Size: cfg.MaxRequestSize, Name: "MaxRequestSize"},
+		messageLimit: spool.Limit{Size: cfg.Store.MaxMessageSize, Name: "MaxMessageSize"},
+		commTimeout:  cfg.CommTimeout, insidePort: cfg.BrokerPort + 1,
 	})
 }
 
@@ -82,6 +92,7 @@ func (f *Front) Configure(cfg *ini.Config) {
 // and every connection has closed.
 func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
 	f.ctx, f.conns = ctx, map[*conn]struct{}{}
+	f.inside, f.outside, f.submit = insideEndpoints(), outsideEndpoints(), submitEndpoint()
 	grace, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var servers sync.WaitGroup
@@ -102,6 +113,7 @@ func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
 	defer force.Stop()
 	servers.Wait()
 	f.open.Wait()
+	f.operations.Wait()
 }
 
 func (f *Front) each(do func(*conn)) {
@@ -133,10 +145,14 @@ func (f *Front) newServer(handler fasthttp.RequestHandler) *fasthttp.Server {
 // contain keeps a handler's panic from ending other requests.
 func (f *Front) contain(ctx *fasthttp.RequestCtx) {
 	if p := recover(); p != nil {
-		f.Monitor.Logger().Error().Msgf("panic: %v\n%s", p, debug.Stack())
 		ctx.SetConnectionClose()
-		writeProblem(ctx, api.Interrupted(api.Internal, "the broker has failed on this request; see its log"))
+		writeProblem(ctx, f.panicked(p, debug.Stack()))
 	}
+}
+
+func (f *Front) panicked(p any, stack []byte) *api.Error {
+	f.Monitor.Logger().Error().Msgf("panic: %v\n%s", p, stack)
+	return api.Interrupted(api.Internal, "the broker has failed on this request; see its log")
 }
 
 // unreadable answers a request that fasthttp could not parse.

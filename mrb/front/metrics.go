@@ -3,14 +3,10 @@ package front
 import (
 	"bytes"
 	"math"
+	"net/http"
 
 	"github.com/mrb-broker/mrb/monitor/metrics"
 )
-
-// exposition is the one reply that is not JSON.
-type exposition []byte
-
-const expositionType = metrics.ContentType
 
 func (f *Front) metrics(*operation) (any, error) {
 	views, err := f.Router.Applications("")
@@ -25,5 +21,5 @@ func (f *Front) metrics(*operation) (any, error) {
 	s.DroppedLogBytes, s.DroppedTraps = f.Monitor.Dropped()
 	var text bytes.Buffer
 	err = metrics.Write(&text, &s)
-	return exposition(text.Bytes()), err
+	return response{status: http.StatusOK, header: ownHeader(metrics.ContentType), body: text.Bytes()}, err
 }

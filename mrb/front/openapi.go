@@ -12,12 +12,38 @@ import (
 
 // This file describes the endpoints in OpenAPI 3.1.
 
-// usage is what /openapi.json says of an endpoint, beside its path and its right.
+// usage is what an endpoint takes and gives.
 type usage struct {
 	summary     string
 	query       []string // names that queryParameter knows
 	body, reply reflect.Type
 	status      int
+	mediaType   string // of a reply that is not JSON
+	carries     cargo
+	// quick begins the operation without a goroutine of its own, or reports that it cannot.
+	quick func(*Front, *operation) bool
+}
+
+// cargo is what a request's body holds beyond a few parameters.
+type cargo uint8
+
+const (
+	oneMessage cargo = iota + 1
+	manyMessages
+)
+
+func streams(mediaType, summary string, query ...string) usage {
+	return usage{summary: summary, query: query, mediaType: mediaType, status: http.StatusOK}
+}
+
+func (u usage) carrying(c cargo) usage {
+	u.carries = c
+	return u
+}
+
+func (u usage) publishes(to destination) usage {
+	u.quick = to.quick
+	return u.carrying(oneMessage)
 }
 
 func gives[Reply any](summary string, query ...string) usage {
@@ -52,7 +78,9 @@ func queryParameter(name string) object {
 		"status":      {"string", "Only completed, failed or cleared requests"},
 		"from":        {"integer", "The lowest request id"},
 		"to":          {"integer", "The highest request id"},
-		"wait":        {"string", "How long to wait for a line after the cursor, such as 30s; a minute at most"},
+		"wait":        {"string", "How long to wait while there is nothing, such as 30s"},
+		"max":         {"integer", "The most messages to take; 1 by default"},
+		"window":      {"integer", "The most messages that are pushed and not yet settled"},
 		"timeout":     {"string", "The time that running requests get, such as 30s"},
 	}[name]
 	return object{"name": name, "in": "query", "description": p.meaning, "schema": object{"type": p.kind}}
@@ -60,17 +88,19 @@ func queryParameter(name string) object {
 
 func whoMay(right access.Right) string {
 	return map[access.Right]string{
-		access.Public:    "For anyone.",
-		access.Read:      "For the users query and supervisor.",
-		access.ReadOwn:   "For the users query and supervisor. Any other name and password see the requests that were sent with them.",
-		access.ChangeOwn: "For the user supervisor, or the name and password that the request was sent with.",
-		access.Control:   "For the user supervisor.",
+		access.Public:     "For anyone.",
+		access.Read:       "For the users query and supervisor.",
+		access.ReadOwn:    "For the users query and supervisor. Any other name and password see the requests that were sent with them.",
+		access.ChangeOwn:  "For the user supervisor, or the name and password that the request was sent with.",
+		access.Control:    "For the user supervisor.",
+		access.ReadQueues: "For the users query and supervisor, and for spawned engines.",
+		access.UseQueues:  "For the user supervisor, and for spawned engines.",
 	}[right]
 }
 
 func (f *Front) openAPI(*operation) (any, error) {
 	named, paths := schemas{}, map[string]object{}
-	for _, e := range endpoints() {
+	for _, e := range f.inside.list {
 		if paths[e.path] == nil {
 			paths[e.path] = object{}
 		}
@@ -78,7 +108,7 @@ func (f *Front) openAPI(*operation) (any, error) {
 	}
 	return object{
 		"openapi": "3.1.0",
-		"info":    object{"title": "mrb", "version": "1", "description": "Queries and control, on the port after BrokerPort. A local caller needs no password where none is set."},
+		"info":    object{"title": "mrb", "version": "1", "description": "Queries and control, on the port after BrokerPort; /messages is on both. A local caller needs no password where none is set."},
 		"paths":   paths,
 		"components": object{
 			"schemas":         named,
@@ -89,8 +119,9 @@ func (f *Front) openAPI(*operation) (any, error) {
 
 func (e *endpoint) openAPI(named schemas) object {
 	content := func(mediaType string, t reflect.Type) object { return object{mediaType: object{"schema": named.of(t)}} }
-	reply := object{expositionType: object{"schema": object{"type": "string"}}}
-	if e.reply != reflect.TypeFor[exposition]() {
+	text := object{"schema": object{"type": "string"}}
+	reply := object{e.mediaType: text}
+	if e.reply != nil {
 		reply = content("application/json", e.reply)
 	}
 	parameters := []object{}
@@ -117,6 +148,8 @@ func (e *endpoint) openAPI(named schemas) object {
 	}
 	if e.body != nil {
 		op["requestBody"] = object{"content": content("application/json", e.body)}
+	} else if e.carries == oneMessage {
+		op["requestBody"] = object{"content": object{"*/*": text}}
 	}
 	return op
 }

@@ -4,101 +4,229 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"net/http"
+	"runtime/debug"
 	"strconv"
-	"time"
-
-	"github.com/valyala/fasthttp"
+	"sync"
+	"sync/atomic"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/internal/flow"
+	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/mrb/router"
 )
 
-// Limits of the API.
-const (
-	maxOperationBody = 64 << 10
-	defaultLimit     = 1000
-	defaultLogLimit  = 100
-	maxLimit         = 10000
-)
+// job is what a requester waits for: a request for an engine, or an operation of
+// the broker's own. Either answers into a Sink, so HTTP and the link carry both alike.
+type job interface {
+	Submit(call.Sink)
+	Cancel()
+	Grant(n int)
+	Hold()
+	Release()
+}
 
-// operation is one call of the API. Its readers keep their first fault in err.
+// operation is one call of an endpoint.
 type operation struct {
-	http      *fasthttp.RequestCtx
-	ctx       context.Context // ends when the caller leaves
-	cancel    context.CancelFunc
+	front     *Front
+	endpoint  *endpoint
 	parameter string // from the path
-	owner     string // set when the caller may touch only its own requests
-	body      []byte
-	status    int
-	err       error
+	args      []byte // the query
+	header    api.Header
+	from      sender
+	owner     string          // set when the caller may touch only its own requests
+	content   *call.Call      // the body
+	request   *router.Request // to store; it holds the body
+	wishes    wishes          // of that
+	err       error           // the first fault that its readers have found
+
+	own  call.Call
+	refs atomic.Int32
+	sink call.Sink
+
+	mu      sync.Mutex
+	ctx     context.Context // of serve; it ends when the caller leaves
+	cancel  context.CancelFunc
+	window  *flow.Window
+	left    bool
+	inOrder bool // it left by a cancel frame
 }
 
-func (op *operation) Cancel() { op.cancel() }
-
-func (op *operation) readBody() *api.Error {
-	in, _ := requestBody(op.http)
-	body, err := io.ReadAll(io.LimitReader(in, maxOperationBody+1))
-	if op.body = body; err != nil || len(body) > maxOperationBody {
-		return api.Refused(api.BadRequest, "the body broke off, or is larger than %d bytes", maxOperationBody)
-	}
-	return nil
+// sender is who calls an operation.
+type sender struct {
+	name    string // as the envelope shows it
+	address string
+	key     string // whose Idempotency-Keys are its own
 }
 
-func (op *operation) fail(format string, args ...any) {
-	if op.err == nil {
-		op.err = api.Refused(api.BadRequest, format, args...)
+func (f *Front) newOperation(e *endpoint) *operation {
+	op := &operation{front: f, endpoint: e}
+	op.content = &op.own
+	op.refs.Store(1)
+	return op
+}
+
+func (op *operation) Hold() { op.refs.Add(1) }
+
+func (op *operation) Release() {
+	switch {
+	case op.refs.Add(-1) > 0:
+	case op.request != nil:
+		op.request.Release()
+	case op.own.Large != nil:
+		op.own.Large.Close()
 	}
 }
 
-// decode reads the JSON body, if there is one.
-func (op *operation) decode(v any) {
-	decoder := json.NewDecoder(bytes.NewReader(op.body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(v); err != nil && len(op.body) > 0 {
-		op.fail("the body is not the JSON that this operation takes: %v", err)
+// Submit runs the operation. It does not wait for it.
+func (op *operation) Submit(sink call.Sink) {
+	op.sink = sink
+	op.Hold()
+	defer op.Release()
+	if quick := op.endpoint.quick; quick == nil || op.content.Large != nil || !quick(op.front, op) {
+		op.Hold()
+		op.front.operations.Go(op.run)
 	}
 }
 
-func (op *operation) text(name string) string { return string(op.http.QueryArgs().Peek(name)) }
-
-func (op *operation) parseNumber(name, text string) uint64 {
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil && text != "" {
-		op.fail("%s is a whole number, not %.40q", name, text)
+func (op *operation) run() {
+	defer op.Release()
+	op.mu.Lock()
+	if op.ctx, op.cancel = context.WithCancel(op.front.ctx); op.left {
+		op.cancel()
 	}
-	return n
+	op.mu.Unlock()
+	defer op.cancel()
+	op.answer(op.serve())
 }
 
-func (op *operation) id() uint64                { return op.parseNumber("the id", op.parameter) }
-func (op *operation) number(name string) uint64 { return op.parseNumber(name, op.text(name)) }
+// serve keeps a handler's panic from ending other requests.
+func (op *operation) serve() (reply any, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = op.front.panicked(p, debug.Stack())
+		}
+	}()
+	return op.endpoint.serve(op.front, op)
+}
 
-// duration reads seconds, or a time with a unit. It is nil if there is none.
-func (op *operation) duration(name string) *time.Duration {
-	text := op.text(name)
-	if text == "" {
-		return nil
+func (op *operation) Cancel() {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.left = true; op.cancel != nil {
+		op.cancel()
 	}
-	d, err := time.ParseDuration(text)
+}
+
+// withdraw is Cancel by a caller that is still there to say so.
+func (op *operation) withdraw() {
+	op.mu.Lock()
+	op.inOrder = true
+	op.mu.Unlock()
+	op.Cancel()
+}
+
+func (op *operation) withdrawn() bool {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	return op.inOrder
+}
+
+func (op *operation) Grant(n int) {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.window != nil {
+		op.window.Grant(n)
+	}
+}
+
+// response is a handler's reply when that is not just JSON with the endpoint's status.
+type response struct {
+	status int
+	header api.Header
+	body   []byte                // all of the body, or else:
+	write  func(io.Writer) error // writes it; an error breaks the reply off
+}
+
+// ownHeader is the header of a reply that the broker has written.
+func ownHeader(contentType string) api.Header {
+	h := call.AppendLine(make(api.Header, 0, 192), "Content-Type", contentType)
+	return append(h, "X-Content-Type-Options: nosniff\r\nCache-Control: no-store\r\n"...)
+}
+
+func jsonResponse(status int, v any) response {
+	text, _ := json.Marshal(v) // views are plain data
+	return response{status: status, header: ownHeader("application/json"), body: append(text, '\n')}
+}
+
+func (r response) withLength(size int64) response {
+	r.header = call.AppendLine(r.header, "Content-Length", strconv.FormatInt(size, 10))
+	return r
+}
+
+// answer gives the sink a handler's result. It waits only for a body that does not fit one frame.
+func (op *operation) answer(reply any, err error) {
 	if err != nil {
-		d, err = time.ParseDuration(text + "s")
+		op.sink.End(api.AsError(err))
+		return
 	}
-	if err != nil || d < 0 {
-		op.fail("%s is a time such as 30s, not %.40q", name, text)
+	r, ok := reply.(response)
+	if !ok {
+		r = jsonResponse(op.endpoint.status, reply)
 	}
-	return &d
+	if r.write == nil && len(r.body) <= wire.MaxChunk {
+		op.sink.Reply(&call.Reply{Status: r.status, Header: r.header, Body: r.body, Whole: true})
+		return
+	}
+	if r.write == nil {
+		r = r.withLength(int64(len(r.body)))
+		r.write = copying(bytes.NewReader(r.body))
+	}
+	window := flow.NewWindow(0)
+	op.mu.Lock()
+	op.window = window
+	op.mu.Unlock()
+	defer context.AfterFunc(op.ctx, func() { window.Close(errLeft) })()
+	op.sink.Reply(&call.Reply{Status: r.status, Header: r.header})
+	if err := r.write(sinkWriter{op.sink, window}); err != nil {
+		op.sink.End(api.AsError(err))
+	} else {
+		op.sink.End(nil)
+	}
 }
 
-// query reads what every list takes.
-func (op *operation) query(limit uint64) router.Query {
-	if op.text("limit") != "" {
-		limit = op.number("limit")
+var errLeft = api.Interrupted(api.RequesterGone, "the requester has left, or the broker is shutting down")
+
+func copying(r io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
 	}
-	if limit < 1 || limit > maxLimit {
-		op.fail("limit is 1 to %d; follow next for more", maxLimit)
-	}
-	return router.Query{
-		Application: op.text("application"), Owner: op.owner,
-		Cursor: op.number("cursor"), Limit: int(limit), Engine: op.number("engine"),
+}
+
+// sinkWriter writes a body to a Sink, within its credit.
+type sinkWriter struct {
+	sink   call.Sink
+	window *flow.Window
+}
+
+func (w sinkWriter) Write(p []byte) (written int, err error) {
+	return w.window.Spend(p, wire.MaxChunk, w.sink.Data)
+}
+
+var noContent = response{status: http.StatusNoContent}
+
+// patiently runs change and, if the store is full, again when there is room, for up to WaitForRoom.
+func (op *operation) patiently(change func() error) error {
+	ctx, cancel := context.WithTimeout(op.ctx, op.front.settings.Load().waitForRoom)
+	defer cancel()
+	for {
+		err := change()
+		if !errors.Is(err, api.StoreFull) || !op.front.Messages.WaitForRoom(ctx, op.content.Size()) {
+			return err
+		}
 	}
 }

@@ -2,6 +2,7 @@ package front
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net"
 	"net/http"
@@ -34,12 +35,10 @@ func (f *Front) serveOutside(ctx *fasthttp.RequestCtx) {
 		f.upgradeRequester(ctx)
 	case string(top) == "api" || string(top) == "monitor":
 		f.redirectInside(ctx, target)
-	case string(path) == "/healthz" || string(path) == "/readyz":
-		f.serveInside(ctx)
 	case isWebRequester(path):
 		f.serveWebRequester(ctx)
 	default:
-		refuse(ctx, api.Refused(api.NotFound, "nothing is at this path; call an application at %s{application}/{program}", appsPath))
+		f.operate(ctx, f.outside, outsideOriginOf(ctx))
 	}
 }
 
@@ -86,9 +85,11 @@ func (f *Front) route(target []byte) (route *router.Route, program int, err *api
 
 // expect refuses a body before it is sent, where it would be refused after.
 func (f *Front) expect(ctx *fasthttp.RequestCtx) int {
-	err := f.settings.Load().limits.Check(int64(ctx.Request.Header.ContentLength()))
-	if target := requestTarget(ctx); err == nil && bytes.HasPrefix(target, []byte(appsPath)) {
+	s, size := f.settings.Load(), int64(ctx.Request.Header.ContentLength())
+	var err *api.Error
+	if target := requestTarget(ctx); bytes.HasPrefix(target, []byte(appsPath)) {
 		_, _, err = f.route(target)
+		err = cmp.Or(err, s.requestLimit.Check(size))
 	}
 	if err == nil {
 		return fasthttp.StatusContinue
@@ -106,18 +107,17 @@ func (f *Front) serveApplication(ctx *fasthttp.RequestCtx, target []byte) {
 	s, c := f.settings.Load(), connOf(ctx)
 	c.out.Limit = s.commTimeout
 	q := f.Router.NewRequest(route)
-	err = describe(q, s.rules, &c.peer, &head{
-		method: ctx.Method(), uri: target[program:], prefix: target[:program], header: ctx.Request.Header.RawHeaders(), http: true,
-	})
+	h := head{method: ctx.Method(), uri: target[program:], prefix: target[:program], header: ctx.Request.Header.RawHeaders(), http: true}
+	err = describe(q, s.rules, &c.peer, &h)
 	if body, size := requestBody(ctx); err == nil && size != 0 {
-		err = f.Spool.Read(&q.Call, body, size, s.limits)
+		err = f.Spool.Read(&q.Call, body, size, s.requestLimit)
 	}
 	if err != nil {
 		q.Release()
 		refuse(ctx, err)
 		return
 	}
-	c.exchange.run(ctx, q)
+	c.exchange.run(ctx, f.jobOf(q, &h))
 }
 
 // requestBody returns the body, and its size or -1.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/mrb/router"
 )
 
 // longestWait bounds a long poll.
@@ -12,10 +13,31 @@ const longestWait = time.Minute
 
 type health struct {
 	Status string `json:"status"`
+	Detail string `json:"detail,omitempty"`
 }
 
-func (f *Front) health(*operation) (any, error)    { return health{"ok"}, nil }
-func (f *Front) readiness(*operation) (any, error) { return health{"ready"}, f.Broker.Ready() }
+// health stays a success while the store is in trouble: a restart would cost the synchronous requests, and not help.
+func (f *Front) health(*operation) (any, error) {
+	switch store := f.Messages.Status(); {
+	case !store.Available:
+		return health{"degraded", "the store is not open, so durable work is refused"}, nil
+	case !store.Accepting:
+		return health{"degraded", "the store is full, so new durable work is refused"}, nil
+	}
+	return health{Status: "ok"}, nil
+}
+
+func (f *Front) readiness(*operation) (any, error)   { return health{Status: "ready"}, f.Broker.Ready() }
+func (f *Front) storeStatus(*operation) (any, error) { return f.Messages.Status(), nil }
+
+// pageAt pages a list whose cursor is a place in it.
+func pageAt[T any](items []T, q router.Query) api.Page[T] {
+	position := min(q.Cursor, uint64(len(items)))
+	return api.PageOf(items[position:], q.Limit, func(item T) (T, uint64) {
+		position++
+		return item, position
+	})
+}
 
 func (f *Front) engines(op *operation) (any, error) {
 	q := op.query(defaultLimit)
@@ -34,11 +56,7 @@ func (f *Front) applications(op *operation) (any, error) {
 		return nil, op.err
 	}
 	views, err := f.Router.Applications(q.Application)
-	position := min(q.Cursor, uint64(len(views)))
-	page := api.PageOf(views[position:], q.Limit, func(v api.Application) (api.Application, uint64) {
-		position++
-		return v, position
-	})
+	page := pageAt(views, q)
 	f.Fleet.Complete(page.Items)
 	return page, err
 }
@@ -61,7 +79,7 @@ func (f *Front) queue(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	return f.Router.Queue(q)
+	return f.Async.Queue(q)
 }
 
 func (f *Front) log(op *operation) (any, error) {
@@ -92,10 +110,7 @@ func (f *Front) load(op *operation) (any, error) { return f.Router.Load(op.text(
 func (f *Front) logs(op *operation) (any, error) {
 	q := op.query(defaultLogLimit)
 	lines := monitor.LineQuery{Application: q.Application, Engine: q.Engine, After: q.Cursor, Follow: op.text("cursor") != "", Limit: q.Limit}
-	if wait := op.duration("wait"); wait != nil {
-		lines.Wait = min(*wait, longestWait)
-	}
-	if op.err != nil {
+	if lines.Wait = op.wait(longestWait); op.err != nil {
 		return nil, op.err
 	}
 	return f.Monitor.Lines(op.ctx, lines), nil
@@ -106,5 +121,5 @@ func (f *Front) request(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	return f.Router.Find(id, op.owner)
+	return f.Async.Find(id, op.owner)
 }

@@ -40,7 +40,7 @@ type requester struct {
 type linkCall struct {
 	requester *requester
 	stream    uint64
-	request   *router.Request
+	job       job
 
 	inbox *flow.Inbox // set until a large body has arrived and the request is submitted
 	large bool
@@ -69,7 +69,7 @@ func (r *requester) leave() {
 	streams := slices.Sorted(maps.Keys(r.calls))
 	r.mu.Unlock()
 	for _, stream := range slices.Backward(streams) { // waiting ones first, or they would take the freed threads
-		r.cancel(stream)
+		r.cancel(stream, false)
 	}
 	r.uploads.Wait()
 }
@@ -82,7 +82,7 @@ func (r *requester) receive(f *wire.Frame) error {
 	case wire.TypeData:
 		return r.receiveData(f)
 	case wire.TypeCancel:
-		r.cancel(f.Stream)
+		r.cancel(f.Stream, true)
 		return nil
 	case wire.TypeCredit:
 		n, err := f.Credit()
@@ -101,14 +101,18 @@ func (r *requester) receiveRequest(f *wire.Frame) error {
 	if err := f.Request(&in); err != nil {
 		return err
 	}
-	s := r.front.settings.Load()
-	q, refusal := r.newRequest(&in, s)
+	q, content, limit, refusal := r.newJob(&in, r.front.settings.Load())
+	if refusal == nil {
+		if refusal = limit.Check(in.Size); refusal != nil {
+			q.Release()
+		}
+	}
 	if refusal != nil {
 		r.conn.SendError(f.Stream, refusal)
 		return nil
 	}
 	c := r.spare.Get().(*linkCall)
-	c.stream, c.request = f.Stream, q
+	c.stream, c.job = f.Stream, q
 	c.large = !f.End || len(in.Body) > spool.Small || int64(len(in.Body)) != in.Size
 	if c.large {
 		c.inbox = flow.NewInbox(func(n int) { r.conn.SendCredit(c.stream, n) })
@@ -119,29 +123,45 @@ func (r *requester) receiveRequest(f *wire.Frame) error {
 		return err
 	case c.large:
 		inbox, size := c.inbox, in.Size
-		r.uploads.Go(func() { c.upload(inbox, size, s.limits) })
+		r.uploads.Go(func() { c.upload(content, inbox, size, limit) })
 		return deliver(inbox, in.Body, f.End)
 	}
-	q.Body = append(q.Body, in.Body...)
+	content.Body = append(content.Body, in.Body...)
 	q.Submit(c)
 	return nil
 }
 
-func (r *requester) newRequest(in *wire.Request, s *settings) (q *router.Request, err *api.Error) {
+// newJob returns what a request frame asks for, where its body goes, and how large that may be.
+func (r *requester) newJob(in *wire.Request, s *settings) (job, *call.Call, spool.Limit, *api.Error) {
+	h := head{method: in.Method, uri: in.URI, header: in.Header}
+	if len(in.Application) > 0 || r.loan != 0 {
+		q, err := r.newRequest(in.Application, &h, s)
+		if err != nil {
+			return nil, nil, spool.Limit{}, err
+		}
+		return r.front.jobOf(q, &h), &q.Call, s.requestLimit, nil
+	}
+	op, _, err := r.front.find(r.front.outside, &h, r.peer.sender)
+	if err == nil {
+		op.owner, err = s.rules.Check(r.peer.fixed, r.peer.origin, op.endpoint.right)
+	}
+	if err != nil {
+		return nil, nil, spool.Limit{}, err
+	}
+	return op, op.content, s.bodyLimit(op.endpoint), nil
+}
+
+func (r *requester) newRequest(application []byte, h *head, s *settings) (q *router.Request, err *api.Error) {
 	route := r.route
 	if route == nil {
-		route, err = r.front.Router.Route(in.Application)
-	}
-	if err == nil {
-		err = s.limits.Check(in.Size)
+		route, err = r.front.Router.Route(application)
 	}
 	if err != nil {
 		return nil, err
 	}
 	q = r.front.Router.NewRequest(route)
-	h := head{method: in.Method, uri: in.URI, prefix: route.Prefix, header: in.Header}
-	if r.loan == 0 {
-		err = describe(q, s.rules, r.peer, &h)
+	if h.prefix = route.Prefix; r.loan == 0 {
+		err = describe(q, s.rules, r.peer, h)
 	} else if err = h.check(); err == nil { // the asking broker has described it
 		h.copyTo(q)
 		q.Header, q.Loan, q.Address = append(q.Header, h.header...), r.loan, r.peer.address
@@ -191,11 +211,11 @@ func deliver(inbox *flow.Inbox, p []byte, end bool) error {
 }
 
 // upload spools a large body, and then submits the request.
-func (c *linkCall) upload(inbox *flow.Inbox, size int64, limits spool.Limits) {
-	r, q := c.requester, c.request
+func (c *linkCall) upload(content *call.Call, inbox *flow.Inbox, size int64, limit spool.Limit) {
+	r, q := c.requester, c.job
 	q.Hold()
 	defer q.Release()
-	err := r.front.Spool.Read(&q.Call, inbox, max(size, -1), limits)
+	err := r.front.Spool.Read(content, inbox, max(size, -1), limit)
 	if err != nil {
 		c.End(err)
 	} else {
@@ -212,7 +232,7 @@ func (c *linkCall) upload(inbox *flow.Inbox, size int64, limits spool.Limits) {
 }
 
 // hold returns a reference to the stream's request, if that is submitted and has not ended.
-func (r *requester) hold(stream uint64, cancelling bool) *router.Request {
+func (r *requester) hold(stream uint64, cancelling bool) job {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.calls[stream]
@@ -224,15 +244,22 @@ func (r *requester) hold(stream uint64, cancelling bool) *router.Request {
 		c.inbox.End(api.Refused(api.RequesterGone, "the requester left before it had sent the body"))
 		return nil
 	}
-	c.request.Hold()
-	return c.request
+	c.job.Hold()
+	return c.job
 }
 
-func (r *requester) cancel(stream uint64) {
-	if q := r.hold(stream, true); q != nil {
-		q.Cancel()
-		q.Release()
+// cancel gives a stream up, because the requester has asked to, or has gone.
+func (r *requester) cancel(stream uint64, asked bool) {
+	q := r.hold(stream, true)
+	if q == nil {
+		return
 	}
+	if op, ok := q.(*operation); ok && asked {
+		op.withdraw()
+	} else {
+		q.Cancel()
+	}
+	q.Release()
 }
 
 func (c *linkCall) Reply(reply *call.Reply) {
@@ -260,7 +287,7 @@ func (c *linkCall) end() {
 	r.mu.Lock()
 	delete(r.calls, c.stream)
 	r.mu.Unlock()
-	c.request.Release()
+	c.job.Release()
 	if !c.large {
 		r.spare.Put(c)
 	}

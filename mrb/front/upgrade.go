@@ -48,8 +48,9 @@ func (f *Front) upgradeRequester(ctx *fasthttp.RequestCtx) {
 		refuse(ctx, err)
 		return
 	}
-	from := &connOf(ctx).peer
-	from.fixed = f.settings.Load().rules.Identify(ctx.Request.Header.Peek("Authorization"))
+	from, rules, h := &connOf(ctx).peer, f.settings.Load().rules, &ctx.Request.Header
+	from.fixed, from.origin = f.identify(rules.Identify(h.Peek("Authorization"))), outsideOriginOf(ctx)
+	from.sender = from.senderAs(from.fixed, rules, h.Peek("X-Forwarded-For"))
 	f.upgrade(ctx, func(link *wire.Conn) {
 		r := f.newRequester(link, from)
 		defer r.leave()

@@ -34,7 +34,8 @@ func isWebRequester(path []byte) bool {
 
 func (f *Front) serveWebRequester(ctx *fasthttp.RequestCtx) {
 	var body call.Call
-	q, err := f.translate(ctx, &body)
+	var h head
+	q, err := f.translate(ctx, &h, &body)
 	if err != nil {
 		if body.Large != nil {
 			body.Large.Close()
@@ -43,13 +44,13 @@ func (f *Front) serveWebRequester(ctx *fasthttp.RequestCtx) {
 		return
 	}
 	q.Body, q.Large = append(q.Body, body.Body...), body.Large
-	connOf(ctx).exchange.run(ctx, q)
+	connOf(ctx).exchange.run(ctx, f.jobOf(q, &h))
 }
 
 // translate returns the request, and reads what the engine gets as its body into body.
-func (f *Front) translate(ctx *fasthttp.RequestCtx, body *call.Call) (*router.Request, *api.Error) {
+func (f *Front) translate(ctx *fasthttp.RequestCtx, h *head, body *call.Call) (*router.Request, *api.Error) {
 	s := f.settings.Load()
-	params, isForm, refusal := f.readParameters(ctx, body, s.limits)
+	params, isForm, refusal := f.readParameters(ctx, body, s.requestLimit)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -62,7 +63,7 @@ func (f *Front) translate(ctx *fasthttp.RequestCtx, body *call.Call) (*router.Re
 	route, refusal := f.Router.Route([]byte(asked.Application))
 	uri, rest := asked.Path(), magic.Encode(asked.Params)
 	if isForm && refusal == nil {
-		refusal = f.Spool.Read(body, strings.NewReader(rest), int64(len(rest)), s.limits)
+		refusal = f.Spool.Read(body, strings.NewReader(rest), int64(len(rest)), s.requestLimit)
 	} else if rest != "" {
 		uri += "?" + rest
 	}
@@ -70,8 +71,8 @@ func (f *Front) translate(ctx *fasthttp.RequestCtx, body *call.Call) (*router.Re
 		return nil, refusal
 	}
 	q := f.Router.NewRequest(route)
-	h := head{method: ctx.Method(), uri: []byte(uri), prefix: route.Prefix, header: headerFor(asked, ctx.Request.Header.RawHeaders()), http: true}
-	if refusal = describe(q, s.rules, &connOf(ctx).peer, &h); refusal != nil {
+	*h = head{method: ctx.Method(), uri: []byte(uri), prefix: route.Prefix, header: headerFor(asked, ctx.Request.Header.RawHeaders()), http: true}
+	if refusal = describe(q, s.rules, &connOf(ctx).peer, h); refusal != nil {
 		q.Release()
 		return nil, refusal
 	}
@@ -96,7 +97,7 @@ func headerFor(asked magic.Request, sent api.Header) (h api.Header) {
 
 // readParameters returns those of the query and the form. A plain form is read as
 // parameters; any other body is spooled, a multipart one without its reserved fields.
-func (f *Front) readParameters(ctx *fasthttp.RequestCtx, body *call.Call, limits spool.Limits) (params []magic.Param, isForm bool, refusal *api.Error) {
+func (f *Front) readParameters(ctx *fasthttp.RequestCtx, body *call.Call, limit spool.Limit) (params []magic.Param, isForm bool, refusal *api.Error) {
 	_, text, _ := bytes.Cut(requestTarget(ctx), []byte("?"))
 	in, size := requestBody(ctx)
 	var fields []magic.Param
@@ -113,11 +114,11 @@ func (f *Front) readParameters(ctx *fasthttp.RequestCtx, body *call.Call, limits
 		rest, out := io.Pipe()
 		var sorter sync.WaitGroup
 		sorter.Go(func() { out.CloseWithError(sortParts(in, out, options["boundary"], &fields)) })
-		refusal = f.Spool.Read(body, rest, -1, limits)
+		refusal = f.Spool.Read(body, rest, -1, limit)
 		rest.Close()
 		sorter.Wait()
 	default:
-		refusal = f.Spool.Read(body, in, size, limits)
+		refusal = f.Spool.Read(body, in, size, limit)
 	}
 	params, err := magic.ParseQuery(text)
 	if err != nil {

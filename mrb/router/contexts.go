@@ -1,11 +1,10 @@
 package router
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/lowest"
 	"github.com/mrb-broker/mrb/mrb/dispatch"
 )
 
@@ -25,24 +24,12 @@ func (r *Router) Contexts(q Query) (api.Page[api.Context], error) {
 	if err != nil {
 		return api.Page[api.Context]{}, err
 	}
-	// Only the lowest numbers are wanted, so the list is cut back whenever it has doubled.
-	var found []*dispatch.Context
-	ceiling := ^uint64(0)
-	trim := func() {
-		slices.SortFunc(found, func(a, b *dispatch.Context) int { return cmp.Compare(a.Number, b.Number) })
-		if len(found) > q.Limit {
-			found, ceiling = found[:q.Limit+1], found[q.Limit].Number
+	found := lowest.After(r.dispatcher.Contexts(), func(c *dispatch.Context) uint64 {
+		if q.Application != "" && c.App != apps[0] || q.Engine != 0 && (c.Engine == nil || c.Engine.ID != q.Engine) {
+			return 0
 		}
-	}
-	for c := range r.dispatcher.Contexts() {
-		if c.Number > q.Cursor && c.Number < ceiling && (q.Application == "" || c.App == apps[0]) &&
-			(q.Engine == 0 || c.Engine != nil && c.Engine.ID == q.Engine) {
-			if found = append(found, c); len(found) > 2*q.Limit+2 {
-				trim()
-			}
-		}
-	}
-	trim()
+		return c.Number
+	}, q.Cursor, q.Limit+1)
 	return api.PageOf(found, q.Limit, func(c *dispatch.Context) (api.Context, uint64) {
 		return contextView(c, now), c.Number
 	}), nil

@@ -45,7 +45,7 @@ func (r *Router) Load(name string) (api.Load, error) {
 		load.Threads += view.Threads
 		load.Pending += view.Pending
 		load.Executing += view.Busy
-		load.Total += c.Total
+		load.Total += c.Completed + c.Failed + c.Cleared + uint64(view.Pending+view.Busy)
 		load.Completed += c.Completed
 		load.Failed += c.Failed
 		load.Cleared += c.Cleared
@@ -83,7 +83,7 @@ func (r *Router) Samples() []monitor.Sample {
 		for t := range a.Tickets() {
 			if t.Status == api.Pending {
 				s.Pending++
-				s.PendingWait += now - t.Arrived
+				s.PendingWait += now - t.WaitingSince()
 			}
 		}
 		for _, e := range a.Engines() {

@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -41,13 +42,32 @@ func (r *Router) selected(name string) ([]*dispatch.Application, error) {
 	return nil, err
 }
 
-// place orders the queue's listing: pending requests as they would start, then executing ones.
-func place(t *dispatch.Ticket) uint64 {
-	const idBits = 56
-	if t.Status == api.Executing {
-		return (api.MaxPriority+1)<<idBits | t.ID
+const idBits = 56
+
+// Position orders the queue's listing, and is its cursor: pending requests as they would start, then executing ones.
+func Position(id uint64, priority int) uint64 { return uint64(api.MaxPriority-priority)<<idBits | id }
+
+func position(id uint64, priority int, status api.RequestStatus) uint64 {
+	if status == api.Executing {
+		priority = api.MinPriority - 1
 	}
-	return uint64(api.MaxPriority-t.Priority)<<idBits | t.ID
+	return Position(id, priority)
+}
+
+// PositionOf is the Position of a request that has not ended.
+func PositionOf(v api.Request) uint64 { return position(v.ID, v.Priority, v.Status) }
+
+func place(t *dispatch.Ticket) uint64 { return position(t.ID, t.Priority, t.Status) }
+
+// shown yields an application's tickets, without the stand-ins that have no work.
+func shown(a *dispatch.Application) iter.Seq[*dispatch.Ticket] {
+	return func(yield func(*dispatch.Ticket) bool) {
+		for t := range a.Tickets() {
+			if !t.Request.(*Request).empty() && !yield(t) {
+				return
+			}
+		}
+	}
 }
 
 // Queue lists the requests that have not ended.
@@ -64,16 +84,16 @@ func (r *Router) Queue(q Query) (api.Page[api.Request], error) {
 		// Tickets come in arrival order, so a page needs only the first few of each priority.
 		var pending, taken [api.MaxPriority + 2]int
 		first := len(items)
-		for t := range a.Tickets() {
-			rank := place(t) >> 56
-			if place(t) > q.Cursor && taken[rank] <= q.Limit && q.allows(t.Request.(*Request).Owner) {
+		for t := range shown(a) {
+			rank := place(t) >> idBits
+			if place(t) > q.Cursor && (taken[rank] <= q.Limit || t.Status == api.Executing) && q.allows(t.Request.(*Request).Owner) {
 				items = append(items, item{t, pending[rank]})
 				taken[rank]++
 			}
 			pending[rank]++
 		}
 		for i := first; i < len(items); i++ {
-			for _, n := range pending[:place(items[i].ticket)>>56] {
+			for _, n := range pending[:place(items[i].ticket)>>idBits] {
 				items[i].ahead += n
 			}
 		}
@@ -122,7 +142,7 @@ func (r *Router) Log(q Query) (api.Page[api.Request], error) {
 func (r *Router) find(id uint64, owner string, now time.Duration) (*Request, api.Request, error) {
 	q := Query{Owner: owner}
 	for _, a := range r.apps {
-		for t := range a.Tickets() {
+		for t := range shown(a) {
 			if request := t.Request.(*Request); t.ID == id && q.allows(request.Owner) {
 				return request, r.queuedView(t, countAhead(t), now), nil
 			}
@@ -137,7 +157,7 @@ func (r *Router) find(id uint64, owner string, now time.Duration) (*Request, api
 }
 
 func countAhead(t *dispatch.Ticket) (ahead int) {
-	for other := range t.App.Tickets() {
+	for other := range shown(t.App) {
 		if place(other) < place(t) {
 			ahead++
 		}
@@ -168,6 +188,8 @@ func (r *Router) Prioritize(id uint64, owner string, priority int) (api.Request,
 	return r.queuedView(&q.ticket, countAhead(&q.ticket), now), nil
 }
 
+const clearedDetail = "the request was cleared by its owner or the supervisor"
+
 // Clear removes a pending request from the queue, or cancels an executing one.
 func (r *Router) Clear(id uint64, owner string) (api.Request, error) {
 	now := r.lock()
@@ -181,6 +203,6 @@ func (r *Router) Clear(id uint64, owner string) (api.Request, error) {
 	}
 	q.Hold()
 	defer q.Release()
-	r.giveUp(q, now, api.RequestCleared, "the request was cleared by its owner or the supervisor")
+	r.giveUp(q, now, api.RequestCleared, clearedDetail)
 	return r.Find(id, owner)
 }

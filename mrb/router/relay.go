@@ -94,7 +94,7 @@ func (q *Request) finish(status int, err *api.Error, whole bool) {
 			sink.End(err)
 		}
 	}
-	q.Release()
+	q.leave()
 }
 
 // prepareReply makes the requester's reply from the engine's.
@@ -143,7 +143,7 @@ func (q *Request) appendOwnHeaders(h api.Header) api.Header {
 	if len(q.Context) > 0 && !q.EndContext {
 		h = call.AppendLine(h, api.HeaderContext, q.Context)
 	}
-	if q.Route.Cookie != "" && q.Loan == 0 && string(q.Cookie) != q.seat.cookie {
+	if q.Route.Cookie != "" && q.Loan == 0 && q.standIn.owner == nil && string(q.Cookie) != q.seat.cookie {
 		h = call.AppendLine(h, "Set-Cookie", q.Route.Cookie+"="+q.seat.cookie+"; Path=/; HttpOnly; SameSite=Lax")
 	}
 	return h

@@ -35,10 +35,11 @@ type Request struct {
 	Cookie     []byte // the sticky cookie's value
 	Loan       uint64 // the lent engine that another broker has chosen
 
-	router *Router
-	refs   atomic.Int32
-	ticket dispatch.Ticket
-	seat   *seat // set under the router's lock, before each Start
+	router  *Router
+	refs    atomic.Int32
+	ticket  dispatch.Ticket
+	standIn standIn
+	seat    *seat // set under the router's lock, before each Start
 
 	mu        sync.Mutex
 	sink      call.Sink  // nil once the requester has its answer
@@ -79,27 +80,53 @@ func (q *Request) Release() {
 // Submit dispatches the request. sink gets exactly one answer, maybe before Submit returns.
 func (q *Request) Submit(sink call.Sink) {
 	r, t := q.router, &q.ticket
-	q.sink = sink
-	t.App, t.Priority, t.Filter, t.Request = q.Route.app, q.Priority, q.Filter, q
-	t.ContextID, t.NewContext, t.EndContext = q.Context, q.NewContext, q.EndContext
-	t.Client = r.clients.Load().lookup(q.Address)
+	q.prepare(sink)
 	now := r.lock()
 	if err := r.pin(q); err != nil {
 		r.mu.Unlock()
 		sink.End(err) // this may release q
 		return
 	}
-	q.Hold() // the router's, until the ticket ends
-	r.lastID++
-	q.ID, t.ID = r.lastID, r.lastID
-	t.Arrived, t.Status = now, api.Pending
+	q.ID = r.NextID()
+	t.ID, t.Arrived, t.Status = q.ID, now, api.Pending
 	r.trace(q, now)
-	r.dispatcher.Submit(t, now)
+	r.submit(q, now)
+}
+
+// prepare fills in the ticket.
+func (q *Request) prepare(sink call.Sink) {
+	t := &q.ticket
+	q.sink = sink
+	t.App, t.Priority, t.Filter, t.Request = q.Route.app, q.Priority, q.Filter, q
+	t.ContextID, t.NewContext, t.EndContext = q.Context, q.NewContext, q.EndContext
+	t.Client = q.router.clients.Load().lookup(q.Address)
+}
+
+// submit takes the router locked, and unlocks it.
+func (r *Router) submit(q *Request, now time.Duration) {
+	q.Hold() // the router's, until the ticket ends
+	r.dispatcher.Submit(&q.ticket, now)
 	if r.dozing {
 		r.dozing = false
 		signal(r.awake)
 	}
 	r.unlock()
+}
+
+// noteStart follows the start of a request on its engine. The router is locked.
+func (q *Request) noteStart(now time.Duration) {
+	if c := q.ticket.Context(); c != nil && c.Opener == nil {
+		c.Opener = q.Caller
+	}
+	q.router.trace(q, now)
+}
+
+// leave drops the router's reference, once the ticket has ended.
+func (q *Request) leave() {
+	if owner := q.standIn.owner; owner != nil {
+		owner.Left()
+	}
+	q.Release()
 }
 
 // pin names the engine that q asks for, if any.
@@ -189,10 +216,11 @@ func (q *Request) stamp(err *api.Error) *api.Error {
 func (q *Request) describe(rec *history.Record, now time.Duration) {
 	t := &q.ticket
 	rec.ID, rec.Application, rec.Priority, rec.Status = q.ID, q.Route.Name, t.Priority, t.Status
-	rec.Owner, rec.User, rec.Client, rec.Arrived = q.Owner, q.User, q.Address, t.Arrived
-	rec.Wait, rec.Run, rec.Engine, rec.Context = now-t.Arrived, 0, 0, 0
+	rec.Owner, rec.User, rec.Client, rec.Arrived = q.Owner, q.User, q.Address, t.WaitingSince()
+	rec.Async, rec.Attempt = q.standIn.async, q.standIn.attempt
+	rec.Wait, rec.Run, rec.Engine, rec.Context = now-rec.Arrived, 0, 0, 0
 	if t.Status != api.Pending && t.Engine != nil {
-		rec.Wait, rec.Run, rec.Engine = t.Started-t.Arrived, now-t.Started, t.Engine.ID
+		rec.Wait, rec.Run, rec.Engine = t.Started-rec.Arrived, now-t.Started, t.Engine.ID
 	}
 	if c := t.Context(); c != nil {
 		rec.Context = c.Number

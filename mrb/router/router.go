@@ -24,6 +24,7 @@ type Router struct {
 	started time.Time // every limit counts from it on the monotonic clock
 	routes  atomic.Pointer[map[string]*Route]
 	clients atomic.Pointer[clientsMap]
+	lastID  atomic.Uint64
 	wanted  chan struct{}
 	awake   chan struct{}
 	spare   sync.Pool
@@ -36,7 +37,6 @@ type Router struct {
 	sticky     map[string]*seat // by cookie value
 	history    history.Ring
 	actions    []dispatch.Action
-	lastID     uint64
 	dozing     bool // Run ticks slowly, since no request is about
 	stopped    bool
 }
@@ -44,11 +44,12 @@ type Router struct {
 // New returns a Router whose request ids follow lastID. It takes requests after a first Prepare.
 func New(m *monitor.Monitor, lastID uint64) *Router {
 	r := &Router{
-		monitor: m, started: time.Now(), lastID: lastID,
+		monitor: m, started: time.Now(),
 		wanted: make(chan struct{}, 1), awake: make(chan struct{}, 1),
 		dispatcher: dispatch.New(dispatch.Settings{}),
 		apps:       map[string]*dispatch.Application{}, seats: map[uint64]*seat{}, sticky: map[string]*seat{},
 	}
+	r.lastID.Store(lastID)
 	r.spare.New = func() any { return &Request{router: r} }
 	return r
 }
@@ -68,8 +69,8 @@ func (r *Router) Run(ctx context.Context) {
 		case <-timer.C:
 		}
 		now := r.lock()
-		r.dozing = !r.dispatcher.Tick(now) && r.lastID == lastID
-		if lastID = r.lastID; r.dozing {
+		r.dozing = !r.dispatcher.Tick(now) && r.LastID() == lastID
+		if lastID = r.LastID(); r.dozing {
 			timer.Reset(25 * tick)
 		} else {
 			timer.Reset(tick)
@@ -93,11 +94,7 @@ func errShuttingDown() *api.Error {
 }
 
 // LastID is the id of the latest request.
-func (r *Router) LastID() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.lastID
-}
+func (r *Router) LastID() uint64 { return r.lastID.Load() }
 
 // lock takes the lock, and returns the time.
 func (r *Router) lock() time.Duration {
@@ -115,6 +112,7 @@ type job struct {
 	seat    *seat
 	err     *api.Error
 	context *closedContext
+	standIn Owner // set for one without work
 }
 
 type closedContext struct {
@@ -142,18 +140,20 @@ func (r *Router) prepareJob(a dispatch.Action) job {
 		j.seat = a.Engine.Seat.(*seat)
 	}
 	if a.Ticket != nil {
-		j.request = a.Ticket.Request.(*Request)
+		if j.request = a.Ticket.Request.(*Request); j.request.empty() {
+			j.standIn = j.request.standIn.owner
+		}
 	}
 	switch q := j.request; a.Kind {
 	case dispatch.Start:
-		q.seat = j.seat
-		if c := a.Ticket.Context(); c != nil && c.Opener == nil {
-			c.Opener = q.Caller
+		if q.seat = j.seat; !q.empty() {
+			q.noteStart(a.Ticket.Started)
 		}
-		r.trace(q, a.Ticket.Started)
 	case dispatch.Refuse:
-		j.err = q.stamp(a.Err)
-		r.record(q, 0, j.err, a.Ticket.Started)
+		if !q.empty() {
+			j.err = q.stamp(a.Err)
+			r.record(q, 0, j.err, a.Ticket.Started)
+		}
 	case dispatch.Abandon:
 		j.seat = q.seat
 		q.Hold() // it may end on another goroutine meanwhile
@@ -166,12 +166,19 @@ func (r *Router) prepareJob(a dispatch.Action) job {
 func (r *Router) perform(j *job) {
 	switch q := j.request; j.kind {
 	case dispatch.Start:
-		j.seat.Target.Start(&q.Call)
+		if j.standIn != nil {
+			j.standIn.Won()
+		} else {
+			j.seat.Target.Start(&q.Call)
+		}
 	case dispatch.Refuse:
-		if sink, _ := q.takeSink(); sink != nil {
+		switch sink, _ := q.takeSink(); {
+		case j.standIn != nil && j.err != errWithdrawn:
+			j.standIn.Refused(j.err)
+		case j.standIn == nil && sink != nil:
 			sink.End(j.err)
 		}
-		q.Release()
+		q.leave()
 	case dispatch.Abandon:
 		q.abandon(j.seat, j.err)
 		q.Release()

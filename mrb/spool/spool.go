@@ -22,31 +22,41 @@ const (
 	memoryBudget = 32 << 20 // while all such bodies together take no more than this
 )
 
-// Limits are MaxRequestSize and MaxSpoolSize.
-type Limits struct{ Body, Disk int64 }
+// Limit is the largest body, and the setting that says so.
+type Limit struct {
+	Size int64
+	Name string
+}
+
+// Budget is the disk space that the spool shares with the store.
+type Budget interface {
+	Reserve(n int64) *api.Error
+	Release(n int64)
+}
 
 // Check refuses a body that says it is too large. A size of -1 is unknown.
-func (l Limits) Check(size int64) *api.Error {
-	if size > l.Body {
-		return api.Refused(api.RequestTooLarge, "the body is larger than MaxRequestSize (%d bytes); send less, or raise that", l.Body)
+func (l Limit) Check(size int64) *api.Error {
+	if size > l.Size {
+		return api.Refused(api.RequestTooLarge, "the body is larger than %s (%d bytes); send less, or raise that", l.Name, l.Size)
 	}
 	return nil
 }
 
 // Spool is the folder, and the memory, that large bodies share.
 type Spool struct {
-	dir          string
-	memory, disk atomic.Int64
+	dir    string
+	disk   Budget
+	memory atomic.Int64
 }
 
 // Open makes the folder anew, without what a killed broker left there.
-func Open(dir string) (*Spool, error) {
-	return &Spool{dir: dir}, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
+func Open(dir string, disk Budget) (*Spool, error) {
+	return &Spool{dir: dir, disk: disk}, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
 }
 
 // Read makes all of r the body of c. size is how long r says it is, or -1.
-func (s *Spool) Read(c *call.Call, r io.Reader, size int64, limits Limits) *api.Error {
-	if err := limits.Check(size); err != nil {
+func (s *Spool) Read(c *call.Call, r io.Reader, size int64, limit Limit) *api.Error {
+	if err := limit.Check(size); err != nil {
 		return err
 	}
 	var got int64
@@ -54,7 +64,7 @@ func (s *Spool) Read(c *call.Call, r io.Reader, size int64, limits Limits) *api.
 	if size > Small && size <= medium && reserve(&s.memory, size, memoryBudget) {
 		c.Large, got, err = s.hold(r, size)
 	} else if got, err = readSmall(c, r, size); got > Small && err == nil {
-		c.Large, got, err = s.write(io.MultiReader(bytes.NewReader(c.Body), r), limits)
+		c.Large, got, err = s.write(io.MultiReader(bytes.NewReader(c.Body), r), limit)
 		c.Body = c.Body[:0]
 	}
 	switch refusal, ours := errors.AsType[*api.Error](err); {
@@ -65,7 +75,7 @@ func (s *Spool) Read(c *call.Call, r io.Reader, size int64, limits Limits) *api.
 	case size >= 0 && got != size:
 		return api.Refused(api.BadRequest, "the body should have %d bytes, and has %d; send it again", size, got)
 	}
-	return limits.Check(got)
+	return limit.Check(got)
 }
 
 // readSmall reads into c.Body until r ends, or proves longer than it said or than Small.
@@ -118,12 +128,12 @@ func (h *held) Close() error {
 	return nil
 }
 
-func (s *Spool) write(r io.Reader, limits Limits) (call.Body, int64, error) {
+func (s *Spool) write(r io.Reader, limit Limit) (call.Body, int64, error) {
 	f, err := os.CreateTemp(s.dir, "body")
 	if err != nil {
 		return nil, 0, errDisk(err)
 	}
-	body := &file{f: f, spool: s, limits: limits}
+	body := &file{f: f, spool: s, limit: limit}
 	n, err := io.CopyBuffer(body, struct{ io.Reader }{r}, make([]byte, 128<<10))
 	return body, n, err
 }
@@ -136,18 +146,18 @@ func errDisk(err error) *api.Error {
 }
 
 type file struct {
-	f      *os.File
-	spool  *Spool
-	limits Limits
-	size   int64
+	f     *os.File
+	spool *Spool
+	limit Limit
+	size  int64
 }
 
 func (b *file) Write(p []byte) (int, error) {
-	if err := b.limits.Check(b.size + int64(len(p))); err != nil {
+	if err := b.limit.Check(b.size + int64(len(p))); err != nil {
 		return 0, err
 	}
-	if !reserve(&b.spool.disk, int64(len(p)), b.limits.Disk) {
-		return 0, api.Refused(api.SpoolFull, "the bodies that wait take MaxSpoolSize (%d bytes); try again later, or raise that", b.limits.Disk)
+	if err := b.spool.disk.Reserve(int64(len(p))); err != nil {
+		return 0, err
 	}
 	b.size += int64(len(p))
 	if n, err := b.f.Write(p); err != nil {
@@ -160,6 +170,6 @@ func (b *file) ReadAt(p []byte, offset int64) (int, error) { return b.f.ReadAt(p
 func (b *file) Size() int64                                { return b.size }
 
 func (b *file) Close() error {
-	b.spool.disk.Add(-b.size)
+	b.spool.disk.Release(b.size)
 	return errors.Join(b.f.Close(), os.Remove(b.f.Name()))
 }

@@ -13,24 +13,37 @@ import (
 	"github.com/mrb-broker/mrb/internal/call"
 )
 
-var roomy = Limits{Body: 1 << 30, Disk: 1 << 30}
+var roomy = Limit{Size: 1 << 30}
+
+type budget struct{ used, size int64 }
+
+func (b *budget) Reserve(n int64) *api.Error {
+	if b.used+n > b.size {
+		return api.Refused(api.StoreFull, "full")
+	}
+	b.used += n
+	return nil
+}
+
+func (b *budget) Release(n int64) { b.used -= n }
 
 // newSpool returns a Spool that must hold nothing when the test ends.
 func newSpool(t *testing.T) *Spool {
-	s, err := Open(filepath.Join(t.TempDir(), "spool"))
+	disk := &budget{size: roomy.Size}
+	s, err := Open(filepath.Join(t.TempDir(), "spool"), disk)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if files, _ := os.ReadDir(s.dir); len(files) > 0 || s.memory.Load() != 0 || s.disk.Load() != 0 {
-			t.Errorf("left: %d files, %d bytes of memory and %d of disk", len(files), s.memory.Load(), s.disk.Load())
+		if files, _ := os.ReadDir(s.dir); len(files) > 0 || s.memory.Load() != 0 || disk.used != 0 {
+			t.Errorf("left: %d files, %d bytes of memory and %d of disk", len(files), s.memory.Load(), disk.used)
 		}
 	})
 	return s
 }
 
 // read returns the body as an engine would get it, or the refusal's code.
-func read(s *Spool, r io.Reader, size int, limits Limits) ([]byte, api.Code) {
+func read(s *Spool, r io.Reader, size int, limits Limit) ([]byte, api.Code) {
 	var c call.Call
 	refusal := s.Read(&c, r, int64(size), limits)
 	if c.Large != nil {
@@ -49,14 +62,14 @@ func TestOnlyAWholeBodyPasses(t *testing.T) {
 		body := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 		for _, said := range []int{size, -1} {
-			if got, code := read(s, iotest.HalfReader(bytes.NewReader(body)), said, Limits{int64(size), int64(size)}); code != 0 || !bytes.Equal(got, body) {
+			if got, code := read(s, iotest.HalfReader(bytes.NewReader(body)), said, Limit{Size: int64(size)}); code != 0 || !bytes.Equal(got, body) {
 				t.Errorf("%d bytes, said to be %d: got %d, and the code %d", size, said, len(got), code)
 			}
 			broken := iotest.DataErrReader(io.MultiReader(bytes.NewReader(body), &failsOnce{}))
 			if _, code := read(s, broken, said, roomy); code != api.BadRequest {
 				t.Errorf("%d bytes, said to be %d, that break off: %d", size, said, code)
 			}
-			if _, code := read(s, bytes.NewReader(body), said, Limits{int64(size - 1), roomy.Disk}); code != api.RequestTooLarge {
+			if _, code := read(s, bytes.NewReader(body), said, Limit{Size: int64(size - 1)}); code != api.RequestTooLarge {
 				t.Errorf("%d bytes, said to be %d, over the limit: %d", size, said, code)
 			}
 		}
@@ -81,12 +94,13 @@ func (r *failsOnce) Read([]byte) (int, error) {
 
 func TestBodiesFillMemoryAndThenTheDisk(t *testing.T) {
 	s, body, taken := newSpool(t), make([]byte, medium), 0
+	s.disk.(*budget).size = 2 * medium
 	for ; ; taken++ {
 		var c call.Call
-		refusal := s.Read(&c, bytes.NewReader(body), medium, Limits{Body: medium, Disk: 2 * medium})
+		refusal := s.Read(&c, bytes.NewReader(body), medium, roomy)
 		defer c.Large.Close()
 		if refusal != nil {
-			if refusal.Code != api.SpoolFull || taken != memoryBudget/medium+2 {
+			if refusal.Code != api.StoreFull || taken != memoryBudget/medium+2 {
 				t.Errorf("after %d bodies: %v", taken, refusal)
 			}
 			return

@@ -2,6 +2,7 @@
 package text
 
 import (
+	"encoding/hex"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -28,8 +29,8 @@ func escapeFrom(s string, start int) string {
 			out = append(out, `\n`...)
 		case r == '\r':
 			out = append(out, `\r`...)
-		case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
-			out = fmt.Appendf(out, `\u%04x`, r)
+		case r < ' ' || unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
+			out = hex.AppendEncode(append(out, `\u`...), []byte{byte(r >> 8), byte(r)})
 		default:
 			out = utf8.AppendRune(out, r)
 		}

@@ -1,15 +1,13 @@
 package front
 
 import (
-	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
-	"github.com/valyala/fasthttp"
-
 	"github.com/mrb-broker/mrb/api"
-	"github.com/mrb-broker/mrb/internal/wire"
+	"github.com/mrb-broker/mrb/monitor/metrics"
 	"github.com/mrb-broker/mrb/mrb/access"
 )
 
@@ -17,16 +15,44 @@ import (
 type endpoint struct {
 	method, path string // a path has at most one {parameter}
 	right        access.Right
-	serve        func(*Front, *operation) (any, error)
+	serve        handler
 	usage
 }
 
-func endpoints() []endpoint {
+// handler returns the operation's reply: a response, or else a value to send as JSON.
+type handler func(*Front, *operation) (any, error)
+
+// endpoints are those of one port.
+type endpoints struct {
+	list   []endpoint
+	advice string // for a path that none of them has
+}
+
+func insideEndpoints() *endpoints {
+	return &endpoints{
+		slices.Concat(healthEndpoints(), controlEndpoints(), messageEndpoints()),
+		"this port has the API, such as /api/engines, and applications are on the port before it",
+	}
+}
+
+func outsideEndpoints() *endpoints {
+	return &endpoints{
+		slices.Concat(resultEndpoints(), messageEndpoints(), healthEndpoints()),
+		"call an application at " + appsPath + "{application}/{program}",
+	}
+}
+
+func healthEndpoints() []endpoint {
+	return []endpoint{
+		{http.MethodGet, "/healthz", access.Public, (*Front).health, gives[health]("Show that the broker is alive, and whether it takes durable work")},
+		{http.MethodGet, "/readyz", access.Public, (*Front).readiness, gives[health]("Show that the broker has started, and is not shutting down")},
+	}
+}
+
+func controlEndpoints() []endpoint {
 	const get, post = http.MethodGet, http.MethodPost
 	return []endpoint{
-		{get, "/healthz", access.Public, (*Front).health, gives[health]("Show that the broker is alive")},
-		{get, "/readyz", access.Public, (*Front).readiness, gives[health]("Show that the broker has started, and is not shutting down")},
-		{get, "/metrics", access.Read, (*Front).metrics, gives[exposition]("Show the metrics, for Prometheus")},
+		{get, "/metrics", access.Read, (*Front).metrics, streams(metrics.ContentType, "Show the metrics, for Prometheus")},
 		{get, "/openapi.json", access.Public, (*Front).openAPI, gives[object]("Describe this API")},
 		{get, "/api/engines", access.Read, (*Front).engines, lists[api.Engine]("List the engines")},
 		{get, "/api/applications", access.Read, (*Front).applications, lists[api.Application]("List the applications")},
@@ -34,6 +60,8 @@ func endpoints() []endpoint {
 		{get, "/api/log", access.ReadOwn, (*Front).log, lists[api.Request]("List the ended requests, newest first", "engine", "status", "from", "to")},
 		{get, "/api/contexts", access.Read, (*Front).contexts, lists[api.Context]("List the open contexts", "engine")},
 		{get, "/api/load", access.Read, (*Front).load, gives[api.Load]("Count the requests since the start", "application")},
+		{get, "/api/store", access.Read, (*Front).storeStatus, gives[api.Store]("Show the store and its budgets")},
+		{get, "/api/backup", access.Control, (*Front).backup, streams(backupType, "Copy the store while it is in use")},
 		{get, "/api/logs", access.Read, (*Front).logs, lists[api.Line]("List recent messages and output", "engine", "wait")},
 		{get, "/api/requests/{id}", access.ReadOwn, (*Front).request, gives[api.Request]("Show a request")},
 		{http.MethodPatch, "/api/requests/{id}", access.ChangeOwn, (*Front).prioritize, gives[api.Request]("Change a pending request's priority").takes(api.RequestChange{})},
@@ -64,73 +92,4 @@ func (e *endpoint) match(path string) (parameter string, ok bool) {
 	path, hasAfter := strings.CutSuffix(path, after)
 	parameter, err := url.PathUnescape(path)
 	return parameter, hasBefore && hasAfter && err == nil && path != "" && !strings.Contains(path, "/")
-}
-
-// serveInside is the port after BrokerPort.
-func (f *Front) serveInside(ctx *fasthttp.RequestCtx) {
-	path, _, _ := strings.Cut(string(requestTarget(ctx)), "?")
-	if path == wire.Path {
-		if err := f.upgradeInside(ctx); err != nil {
-			refuse(ctx, err)
-		}
-		return
-	}
-	method := string(ctx.Method())
-	var allowed []string
-	for _, e := range endpoints() {
-		parameter, ok := e.match(path)
-		if ok && (e.method == method || e.method == http.MethodGet && method == http.MethodHead) {
-			f.operate(ctx, &e, parameter)
-			return
-		} else if ok {
-			allowed = append(allowed, e.method)
-		}
-	}
-	if allowed == nil {
-		refuse(ctx, api.Refused(api.NotFound, "nothing is at this path; this port has the API, such as /api/engines, and applications are on the port before it"))
-		return
-	}
-	refuse(ctx, api.Refused(api.MethodNotAllowed, "this path takes %s", strings.Join(allowed, " or ")))
-	ctx.Response.Header.Set("Allow", strings.Join(allowed, ", "))
-}
-
-func (f *Front) operate(ctx *fasthttp.RequestCtx, e *endpoint, parameter string) {
-	rules := f.settings.Load().rules
-	owner, refusal := rules.Check(rules.Identify(ctx.Request.Header.Peek("Authorization")), originOf(ctx), e.right)
-	op := &operation{http: ctx, parameter: parameter, owner: owner, status: http.StatusOK}
-	if refusal == nil {
-		refusal = op.readBody()
-	}
-	if refusal != nil {
-		refuse(ctx, refusal)
-		return
-	}
-	op.ctx, op.cancel = context.WithCancel(f.ctx)
-	defer op.cancel()
-	connOf(ctx).watch(op)
-	defer connOf(ctx).unwatch()
-	if reply, err := e.serve(f, op); err != nil {
-		writeProblem(ctx, api.AsError(err))
-	} else if text, ok := reply.(exposition); ok {
-		ctx.Success(expositionType, text)
-	} else {
-		writeJSON(ctx, op.status, "application/json", reply)
-	}
-}
-
-// originOf reads what a request shows of where it comes from.
-func originOf(ctx *fasthttp.RequestCtx) access.Origin {
-	h := &ctx.Request.Header
-	o := access.Origin{Peer: connOf(ctx).peer.address, Host: hostOf(ctx)}
-	for name := range h.All() {
-		name := string(name)
-		o.Forwarded = o.Forwarded || name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-")
-	}
-	if site := string(h.Peek("Sec-Fetch-Site")); site != "" {
-		o.CrossSite = site != "same-origin" && site != "none"
-	} else if origin := string(h.Peek("Origin")); origin != "" {
-		_, host, _ := strings.Cut(origin, "://")
-		o.CrossSite = !strings.EqualFold(host, string(h.Host()))
-	}
-	return o
 }

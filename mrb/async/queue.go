@@ -1,0 +1,135 @@
+package async
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/names"
+	"github.com/mrb-broker/mrb/messages"
+	"github.com/mrb-broker/mrb/mrb/router"
+)
+
+// This file shows and changes both kinds of request as one queue. The router
+// knows those that run; the store, the asynchronous ones that wait.
+
+// view shows a stored request that waits.
+func (r *Runner) view(p messages.Progress) api.Request {
+	m := metaOf(&p.Envelope)
+	program, _, _ := bytes.Cut(m.URI, []byte("?"))
+	v := api.Request{
+		ID: p.ID, Application: p.Application, Program: string(program), Method: m.Method, Priority: p.Priority, Filter: string(m.Filter),
+		User: p.Publisher, Client: p.Address, Status: statusOf(p), Arrived: p.Time, WaitMS: api.Milliseconds(time.Since(p.Time)),
+		Async: true, Attempt: p.Attempt,
+	}
+	if route, _ := r.router.Route([]byte(p.Application)); route != nil {
+		v.Application = route.Name
+	}
+	switch {
+	case p.Reason != "":
+		v.Status, v.Error = api.Failed, deadLetter(p.ID, p)
+	case p.Due != nil:
+		v.WaitingFor = api.WaitDelay
+	case v.Status == api.Pending:
+		v.WaitingFor = r.router.StoredWaitingFor(p.Application)
+	}
+	return v
+}
+
+func owns(owner string, p messages.Progress) bool {
+	return owner == "" || owner == string(metaOf(&p.Envelope).Owner)
+}
+
+// Queue lists the requests that have not ended. While the store is down, it lists the synchronous ones.
+func (r *Runner) Queue(q router.Query) (api.Page[api.Request], error) {
+	limit := q.Limit
+	q.Limit++
+	page, err := r.router.Queue(q)
+	items, found := page.Items, 0
+	for cursor := q.Cursor; found <= limit; {
+		waiting, _ := r.core.Waiting(names.Key(q.Application), router.Position, cursor, q.Limit)
+		for _, p := range waiting {
+			if cursor = router.Position(p.ID, p.Priority); owns(q.Owner, p) {
+				items, found = append(items, r.view(p)), found+1
+			}
+		}
+		if len(waiting) < q.Limit {
+			break
+		}
+	}
+	if err != nil && found == 0 { // a removed application may still have parked requests
+		return page, err
+	}
+	slices.SortFunc(items, func(a, b api.Request) int { return cmp.Compare(router.PositionOf(a), router.PositionOf(b)) })
+	if q.Cursor == 0 && q.Owner == "" {
+		countAhead(items)
+	}
+	return api.PageOf(items, limit, func(v api.Request) (api.Request, uint64) { return v, router.PositionOf(v) }), nil
+}
+
+// countAhead numbers the requests of a list that begins at the head of the queue.
+func countAhead(items []api.Request) {
+	ahead := map[string]int{}
+	for i, v := range items {
+		if v.Status == api.Pending && v.WaitingFor != api.WaitDelay {
+			items[i].Ahead = new(ahead[v.Application])
+			ahead[v.Application]++
+		}
+	}
+}
+
+// stored returns a stored request that has not ended, if the owner may see it.
+func (r *Runner) stored(id uint64, owner string) (messages.Progress, bool) {
+	p, err := r.core.Look(id)
+	return p, err == nil && !p.Ended && owns(owner, p)
+}
+
+// placeLimit is how far down the queue Find counts.
+const placeLimit = 1000
+
+// Find shows one request of either kind.
+func (r *Runner) Find(id uint64, owner string) (api.Request, error) {
+	v, err := r.router.Find(id, owner)
+	// The log has each attempt, but the store knows whether another is to come.
+	if p, ok := r.stored(id, owner); ok && (err != nil || v.Status != api.Executing) {
+		v, err = r.view(p), nil
+	}
+	if err == nil && v.Status == api.Pending {
+		page, _ := r.Queue(router.Query{Application: v.Application, Limit: placeLimit})
+		if i := slices.IndexFunc(page.Items, func(other api.Request) bool { return other.ID == id }); i >= 0 {
+			v.Ahead = page.Items[i].Ahead
+		}
+	}
+	return v, err
+}
+
+// Prioritize changes the priority of a pending request of either kind.
+func (r *Runner) Prioritize(id uint64, owner string, priority int) (api.Request, error) {
+	if _, ok := r.stored(id, owner); ok {
+		if waits, err := r.core.Prioritize(id, priority); err != nil {
+			return api.Request{}, err
+		} else if waits {
+			return r.Find(id, owner)
+		}
+	}
+	return r.router.Prioritize(id, owner, priority)
+}
+
+// Clear ends a pending or executing request of either kind.
+func (r *Runner) Clear(id uint64, owner string) (api.Request, error) {
+	p, err := r.core.Look(id)
+	if v, _ := r.router.Find(id, owner); v.Async && errors.Is(err, api.StoreUnavailable) {
+		return v, err
+	}
+	if err == nil && !p.Ended && owns(owner, p) {
+		if cancelled, err := r.cancel(p); err != nil || cancelled {
+			v := r.view(p)
+			v.Status, v.WaitingFor = api.Cleared, ""
+			return v, err
+		}
+	}
+	return r.router.Clear(id, owner)
+}
