@@ -10,6 +10,7 @@ import (
 
 	"github.com/mrb-broker/mrb/engines/proxy"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/socket"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
@@ -23,7 +24,10 @@ const (
 // serveHTTP makes the engine the HTTP server at address. It is ready once a probe succeeds.
 func (e *engine) serveHTTP(address string, cfg *ini.Config) {
 	r := e.recipe
-	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", address) }
+	dial := func(ctx context.Context) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return socket.Quicken(conn), err
+	}
 	p := &prober{address: address, path: r.ReadyPath, dial: dial, timeout: cfg.CommTimeout, again: make(chan struct{}, 1)}
 	e.fleet.mu.Lock()
 	e.address, e.prober = address, p

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/socket"
 )
 
 // The upgrade that starts a link.
@@ -69,6 +70,7 @@ func (d Dialer) Upgrade(ctx context.Context) (net.Conn, io.Reader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	conn = socket.Quicken(conn)
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	in := bufio.NewReader(conn)
 	err = d.handshake(conn, in)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/mrb-broker/mrb/internal/socket"
 	"github.com/mrb-broker/mrb/internal/stall"
 )
 
@@ -32,10 +33,10 @@ type listener struct {
 // Accept outlasts a lack of descriptors, which would end fasthttp's Serve.
 func (l listener) Accept() (net.Conn, error) {
 	for warned := false; ; warned = true {
-		socket, err := l.Listener.Accept()
+		accepted, err := l.Listener.Accept()
 		switch {
 		case err == nil:
-			return l.front.adopt(socket), nil
+			return l.front.adopt(accepted), nil
 		case errors.Is(err, net.ErrClosed):
 			return nil, io.EOF
 		case !warned:
@@ -65,9 +66,10 @@ type conn struct {
 
 type canceler interface{ Cancel() }
 
-func (f *Front) adopt(socket net.Conn) *conn {
-	c := &conn{Conn: socket, front: f, out: stall.Writer{Conn: socket, Limit: f.settings.Load().commTimeout}}
-	from, _ := netip.ParseAddrPort(socket.RemoteAddr().String())
+func (f *Front) adopt(accepted net.Conn) *conn {
+	c := &conn{Conn: socket.Quicken(accepted), front: f}
+	c.out = stall.Writer{Conn: c.Conn, Limit: f.settings.Load().commTimeout}
+	from, _ := netip.ParseAddrPort(c.RemoteAddr().String())
 	c.peer.address = from.Addr().Unmap().WithZone("")
 	c.peer.text = c.peer.address.String()
 	c.exchange = exchange{conn: c, step: make(chan struct{}, 2)}
@@ -98,9 +100,9 @@ func (c *conn) Read(p []byte) (int, error) {
 
 func (c *conn) Close() (err error) {
 	c.closing.Do(func() {
-		if socket, ok := c.Conn.(*net.TCPConn); ok && c.linger && socket.CloseWrite() == nil {
-			_ = socket.SetReadDeadline(time.Now().Add(lingerTime))
-			_, _ = io.Copy(io.Discard, socket)
+		if tcp, ok := c.Conn.(interface{ CloseWrite() error }); ok && c.linger && tcp.CloseWrite() == nil {
+			_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+			_, _ = io.Copy(io.Discard, c.Conn)
 		}
 		c.timer.Stop()
 		err = c.Conn.Close()
