@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -45,6 +46,8 @@ type Target struct {
 	busy      map[uint64]*conn
 	sockets   map[net.Conn]struct{} // tunnels too
 	sweeping  bool
+	outgoing  []posted      // for the writer
+	wake      chan struct{} // nil until there is a writer
 }
 
 // New returns a Target without connections.
@@ -85,9 +88,7 @@ func (t *Target) start(cl *call.Call, reuse bool) {
 		c := t.idle[n-1]
 		t.idle = t.idle[:n-1]
 		c.assign(cl)
-		t.mu.Unlock()
-		c.send(cl)
-		return
+		t.post(c, cl)
 	default:
 		c := &conn{target: t, second: !reuse}
 		c.assign(cl)
@@ -96,6 +97,44 @@ func (t *Target) start(cl *call.Call, reuse bool) {
 	t.mu.Unlock()
 	if refusal != nil {
 		cl.Sink.End(unsent(refusal, !reuse))
+	}
+}
+
+type posted struct {
+	conn *conn
+	call *call.Call
+}
+
+// post has the writer send a call. The target is locked, and open.
+func (t *Target) post(c *conn, cl *call.Call) {
+	if t.wake == nil {
+		t.wake = make(chan struct{}, 1)
+		t.goroutines.Go(t.write)
+	}
+	if t.outgoing = append(t.outgoing, posted{c, cl}); len(t.outgoing) == 1 {
+		select {
+		case t.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// write sends the calls on reused connections in bursts. A server on the same host
+// then wakes once for many, and does not take our core after each.
+func (t *Target) write() {
+	var burst []posted
+	for open := true; open; {
+		select {
+		case <-t.wake:
+			runtime.Gosched() // calls that are about to start join this burst
+		case <-t.ctx.Done():
+		}
+		t.mu.Lock()
+		burst, t.outgoing, open = t.outgoing, burst[:0], t.ctx.Err() == nil
+		t.mu.Unlock()
+		for _, p := range burst {
+			p.conn.send(p.call)
+		}
 	}
 }
 
