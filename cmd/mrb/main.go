@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 )
@@ -17,15 +16,6 @@ func main() {
 		args = append([]string{"cmdl"}, args...)
 	}
 	os.Exit(newCLI(os.Stdin, os.Stdout, os.Stderr).run(context.Background(), args))
-}
-
-// shareCores leaves half of the cores to others, unless $GOMAXPROCS is set. The broker,
-// its engines and the load generator share a host, and spare scheduler threads
-// cost more in spinning and wake-ups than they give.
-func shareCores() {
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)/2))
-	}
 }
 
 // untilSignal returns the context of a long-running command, which SIGTERM or SIGINT ends.

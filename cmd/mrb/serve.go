@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,10 @@ SIGHUP reloads the file. SIGTERM or SIGINT shuts the broker down in order.`,
 		}
 		shareCores()
 		ctx, stop := untilSignal(ctx)
+		var collector sync.WaitGroup
+		defer collector.Wait()
 		defer stop()
+		collector.Go(func() { limitGarbage(ctx) })
 		reload := make(chan os.Signal, 1)
 		signal.Notify(reload, syscall.SIGHUP)
 		return mrb.Serve(ctx, mrb.Options{ConfigPath: *path, Console: c.stderr, Reload: reload})
