@@ -19,7 +19,8 @@ type Config struct {
 	Store        Store
 	Topics       []Topic // in the file's order; the first match holds
 	SNMP         SNMP
-	Warnings     []string
+	Security
+	Warnings []string
 }
 
 // Env is [MRB_ENV].
