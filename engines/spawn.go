@@ -76,7 +76,7 @@ func (e *engine) describe(cfg *ini.Config) (spec process.Spec, err error) {
 	}
 	spec = process.Spec{
 		Args: append(fill(r.Command), e.arguments...), Dir: r.WorkDir, User: r.User,
-		Env:    environment(append(fill(r.Env), own...)),
+		Env:    environment(append(fill(r.Env), own...), cfg.SecretVariables),
 		Output: func(stream string, line []byte) { f.monitor.Output(name, e.id, stream, line) },
 	}
 	if spec.Path, err = (ini.Entry{Command: spec.Args, WorkDir: r.WorkDir}).Executable(fill(r.Env)); err != nil {
@@ -96,11 +96,11 @@ func commandFlags(r *recipe) []string {
 	}
 }
 
-// environment is the broker's own, without its credentials, and with set on top.
-func environment(set []string) []string {
+// environment is the broker's own, without its credentials and secrets, and with set on top.
+func environment(set, secrets []string) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name == api.EnvToken || name == api.EnvPassword ||
+		return name == api.EnvToken || name == api.EnvPassword || name == api.EnvCert || name == api.EnvKey || slices.Contains(secrets, name) ||
 			slices.ContainsFunc(set, func(own string) bool { return strings.HasPrefix(own, name+"=") })
 	})
 	return append(inherited, set...)

@@ -131,6 +131,7 @@ type Entry struct {
 	User    string
 
 	Loader     string // host:BrokerPort
+	TLS        bool   // the loader was written as tls://host
 	Password   string // the loader's: its own field, else PasswordSupervisor
 	RemoteName string
 

@@ -3,6 +3,7 @@ package ini
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -16,6 +17,8 @@ type Effective struct {
 	Sections     Settings               `json:"sections"` // each value is the Settings of a section
 	Applications []EffectiveApplication `json:"applications"`
 	Topics       []EffectiveTopic       `json:"topics"`
+	Groups       []EffectiveGroup       `json:"groups"`
+	Labels       Settings               `json:"labels"` // by user
 	ClientsMap   []ServerClients        `json:"clients_map"`
 	Warnings     []string               `json:"warnings"`
 }
@@ -33,12 +36,19 @@ type EffectiveTopic struct {
 	Settings Settings `json:"settings"`
 }
 
+// EffectiveGroup is a client group of Effective.
+type EffectiveGroup struct {
+	Name     string   `json:"name"`
+	Settings Settings `json:"settings"`
+}
+
 // EffectiveEntry is an Entry with its password masked.
 type EffectiveEntry struct {
 	Command    []string `json:"command,omitempty"`
 	WorkDir    string   `json:"work_dir,omitempty"`
 	User       string   `json:"user,omitempty"`
 	Loader     string   `json:"loader,omitempty"`
+	TLS        bool     `json:"tls,omitempty"`
 	Password   string   `json:"password,omitempty"`
 	RemoteName string   `json:"remote_name,omitempty"`
 	Start      int      `json:"start"`
@@ -72,6 +82,7 @@ func (c *Config) Effective() Effective {
 	view := Effective{
 		Applications: []EffectiveApplication{},
 		Topics:       []EffectiveTopic{},
+		Groups:       []EffectiveGroup{},
 		ClientsMap:   append([]ServerClients{}, c.ClientsMap...),
 		Warnings:     append([]string{}, c.Warnings...),
 	}
@@ -95,6 +106,12 @@ func (c *Config) Effective() Effective {
 	}
 	for _, t := range c.Topics {
 		view.Topics = append(view.Topics, EffectiveTopic{t.Pattern, settings(t.keys())})
+	}
+	for _, g := range c.Groups {
+		view.Groups = append(view.Groups, EffectiveGroup{g.Name, settings(g.keys())})
+	}
+	for _, user := range slices.Sorted(maps.Keys(c.Labels)) {
+		view.Labels = append(view.Labels, Setting{user, c.Labels[user].list()})
 	}
 	return view
 }
@@ -154,6 +171,10 @@ func (e Effective) String() string {
 	for _, t := range e.Topics {
 		add("["+topicSection+" "+t.Pattern+"]\n", t.Settings.lines())
 	}
+	for _, g := range e.Groups {
+		add("["+groupSection+" "+g.Name+"]\n", g.Settings.lines())
+	}
+	add("["+labelsSection+"]\n", e.Labels.lines())
 	add("["+clientsSection+"]\n", clients)
 	add("", warnings)
 	return strings.Join(blocks, "\n")
@@ -168,7 +189,7 @@ func (s Settings) lines() []string {
 	lines := make([]string, len(s))
 	for i, setting := range s {
 		text := formatValue(setting.Value)
-		if unsafeValue.MatchString(text) {
+		if _, quotesItself := setting.Value.(itemList); !quotesItself && unsafeValue.MatchString(text) {
 			text = quote(text)
 		}
 		lines[i] = strings.TrimSpace(setting.Key + " = " + text)
@@ -206,6 +227,9 @@ func (e EffectiveEntry) String() string {
 	}
 	if e.Loader != "" {
 		host, port, _ := net.SplitHostPort(e.Loader)
+		if e.TLS {
+			host = tlsScheme + host
+		}
 		return fmt.Sprintf("%s/%s,%s,%s,%d,%d", host, port, e.Password, optional(e.RemoteName), e.Start, e.Max)
 	}
 	words := make([]string, len(e.Command))

@@ -18,7 +18,7 @@ func TestEffectiveJSON(t *testing.T) {
 		`{"sections":{"MRB_ENV":{"BrokerPort":6115,"BindAddress":"0.0.0.0",`,
 		`"DataDir":"state","PasswordSupervisor":"********",`,
 		`"Reload":true,"ServerTimeout":"1m",`,
-		`"SNMP":{`, `"NMSAddress":["127.0.0.1:162","[::1]:1162"],"Version":"2c","Inform":false,"Community":"********"}}`,
+		`"SNMP":{`, `"NMSAddress":["127.0.0.1:162","[::1]:1162"],"Version":"2c","Inform":false,"Community":"********"}`,
 		`{"name":"Résumé Web","entries":[{"command":["sh","-c","exec server --tags a,b --port {port}"],"work_dir":".","start":1,"max":4}]`,
 		`"Env.Api_Token":"********"}`,
 		`"settings":{"Kind":"process","DrainTimeout":"30s","MaxMemory":"0"}`,

@@ -18,6 +18,7 @@ import (
 const (
 	localShape  = "command,work dir,OS user,OS password,start,maximum"
 	remoteShape = "host[/port],password,application,start,maximum"
+	tlsScheme   = "tls://"
 	mostEngines = 10000
 )
 
@@ -85,7 +86,9 @@ func (c *Config) parseRemote(written string) (e Entry, err error) {
 	if err != nil {
 		return e, err
 	}
-	if e.Loader, err = parseHostPort(textField(fields, 0), defaultPort, highestBrokerPort); err != nil {
+	host, secure := strings.CutPrefix(textField(fields, 0), tlsScheme)
+	e.TLS = secure
+	if e.Loader, err = parseHostPort(host, defaultPort, highestBrokerPort); err != nil {
 		return e, fmt.Errorf("the first field is not a host, or a host and a port from 1 to %d; write %s", highestBrokerPort, remoteShape)
 	}
 	if e.Start, e.Max, err = parseCounts(fields, 3, remoteShape); err != nil {
@@ -104,7 +107,7 @@ func (c *Config) parseRemote(written string) (e Entry, err error) {
 		}
 	}
 	if len(fields) > 1 {
-		if e.Password, err = exactValue(fields[1]); e.Password == mask {
+		if e.Password, err = c.password(fields[1]); e.Password == mask {
 			err = errMask
 		}
 	}

@@ -26,9 +26,15 @@ type field struct {
 // errUnaccepted stands for a message that gives the value and what the field accepts.
 var errUnaccepted = errors.New("unaccepted")
 
-func (f field) value(written string) (string, error) {
+func (f field) value(written string, c *Config) (string, error) {
 	if f.secret {
-		return exactValue(written)
+		return c.password(written)
+	}
+	if f.comment == nil { // a list that minds its own quotes and comment
+		if written = trim(tidy(written)); isComment(written) {
+			return "", nil
+		}
+		return written, legible(written)
 	}
 	if f.comment == anyComment { // a number or a keyword, which an input method may have typed full-width
 		written = width.Fold.String(written)

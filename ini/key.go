@@ -80,7 +80,7 @@ func readKeys(keys []key, lines []line, in place) keySet {
 }
 
 func (k *key) read(written string, at place) (blank, ok bool) {
-	text, err := k.value(written)
+	text, err := k.value(written, at.report.config)
 	if !at.accept(err) {
 		return false, false
 	}

@@ -75,11 +75,14 @@ func locate(path string) (*Config, error) {
 
 // read takes the tables first, since applications inherit from them.
 func (c *Config) read(sections []section, r *report) {
+	r.config = c
 	for _, t := range c.tables() {
 		at := r.in(t.section)
 		t.check(at, readKeys(t.keys, linesOf(sections, t.section), at))
 	}
 	c.readApplications(sections, r)
+	c.readLabels(linesOf(sections, labelsSection), r.in(labelsSection))
+	c.readGroups(sections, r)
 	c.readTopics(sections, r)
 	c.readClientsMap(linesOf(sections, clientsSection), r.in(clientsSection))
 }

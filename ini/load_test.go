@@ -118,6 +118,15 @@ func TestDefaults(t *testing.T) {
 			AverageWaitTime: 3 * time.Second, AverageProcessTime: 30 * time.Second, DelayThresholdTraps: time.Minute,
 			Version: "2c", Community: "public", AuthProtocol: "SHA256", PrivProtocol: "AES",
 		},
+		Security: Security{
+			Login: Login{CacheValidity: 10 * time.Second, MaxChecks: max(1, runtime.NumCPU()/2), LDAP: LDAP{Filter: "(uid={user})", Timeout: 5 * time.Second}},
+			TLS:   TLS{ClientAuth: "optional", CheckPurpose: true, HandshakeTimeout: 10 * time.Second, MinVersion: "1.2"},
+			Audit: Audit{
+				Enabled: true, File: filepath.Join(dir, "mrb-data", "audit.log"), MaxSize: 20 << 20, MaxFiles: 10, Buffer: 500,
+				Categories:    []string{"logins", "broker", "engines", "requests", "queues", "messages", "usage"},
+				WriteInterval: time.Second, UsageInterval: 10 * time.Minute,
+			},
+		},
 	})
 }
 
@@ -156,7 +165,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Entries: []Entry{
 			{Command: []string{"sh", "-c", "exec server {port}"}, WorkDir: "/", User: "www", Start: 1, Max: 2},
 			{Loader: "alpha:5115", Password: "boss", RemoteName: "Web", Max: 3},
-			{Loader: "beta:5225", Password: "theirs", RemoteName: "Site", Start: 4, Max: 5},
+			{Loader: "beta:5225", TLS: true, Password: "theirs", RemoteName: "Site", Start: 4, Max: 5},
 		},
 		Tuning: Tuning{
 			Kind: HTTP, Threads: 24, MaxThreads: 25, Addresses: []string{"gamma:80"}, ReadyPath: "/up", KeepAlive: 0,
@@ -175,6 +184,27 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			MaxAttempts: 5, RetryDelay: time.Second, ResultTTL: 24 * time.Hour,
 		},
 	}})
+	equal(t, "security", c.Security, Security{
+		Groups: []*Group{{
+			Name: "shop", Description: "Tills, and their keepers", Storage: "volatile", Encryption: EncryptAlways, LabelRequired: true,
+			Users: []string{"alice", `CN=till #1,O=Example\, Inc.`}, Authenticators: []string{"CN=CA,O=Example", "users", "ldap", "engine"},
+			CanPublish: []string{"orders.*", "Orders.*"}, CanSubscribe: []string{"prices"}, CanDeliver: []string{"till.*"},
+			CanCall: []string{"web", "by-hand"}, CanServe: []string{"*"}, LogPublish: []string{"orders.new"}, LogAcknowledge: []string{"*"},
+		}},
+		Labels: map[string]Labels{"alice": 1 | 1<<4 | 1<<63, "CN=till 1,O=Example": 1 << 5},
+		Login: Login{UsersFile: in("users"), CacheValidity: 51 * time.Second, MaxChecks: 52, LDAP: LDAP{
+			URL: "ldap://directory.example.com", StartTLS: true, CAFile: in("directory.pem"), BaseDN: "dc=example,dc=com",
+			Filter: "(&(cn={user})(ou=shop))", BindDN: "cn=mrb,dc=example,dc=com", BindPassword: "seek", Timeout: 53 * time.Second,
+		}},
+		TLS: TLS{
+			Certificate: in("broker.pem"), Key: in("broker.key"), MinVersion: "1.3", HandshakeTimeout: 50 * time.Second, ClientCA: in("clients.pem"),
+			ClientAuth: "required", CRL: in("revoked.pem"), CheckWholeChain: true, CA: in("brokers.pem"),
+		},
+		Audit: Audit{
+			Enabled: true, File: in("trail.log"), Categories: []string{"connections", "messages"}, MaxSize: 54 << 20, MaxFiles: 55,
+			Buffer: 56, WriteInterval: 57 * time.Second, Required: true,
+		},
+	})
 	equal(t, "clients", c.ClientsMap, []ServerClients{{"alpha", []string{"desk1", "2001:db8::1", "10.1.0.0/16"}}})
 	equal(t, "warnings", c.Warnings, []string(nil))
 }

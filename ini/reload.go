@@ -14,6 +14,7 @@ func (c *Config) CheckReload(old *Config) error {
 	fixed(in.at("BindAddress"), old.BindAddress, c.BindAddress)
 	fixed(in.at("DataDir"), old.DataDir, c.DataDir)
 	fixed(r.in(storeSection).at("Sync"), formatValue(old.Store.Sync), formatValue(c.Store.Sync))
+	fixed(r.in(tlsSection), onOrOff(old.TLS.Certificate), onOrOff(c.TLS.Certificate))
 
 	// A file that is read while it is half saved must not open the broker.
 	kept := func(key, was, is string) {
@@ -24,4 +25,11 @@ func (c *Config) CheckReload(old *Config) error {
 	kept("PasswordSupervisor", old.PasswordSupervisor, c.PasswordSupervisor)
 	kept("PasswordQuery", old.PasswordQuery, c.PasswordQuery)
 	return r.err()
+}
+
+func onOrOff(setting string) string {
+	if setting == "" {
+		return "off"
+	}
+	return "on"
 }

@@ -15,6 +15,7 @@ import (
 // A report gathers a file's faults and warnings, each once. Warnings name neither
 // the file nor a line, so that they are equal however the file was saved.
 type report struct {
+	config   *Config // the one being read, which fetches secrets
 	file     string
 	faults   []error
 	warnings []string

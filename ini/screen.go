@@ -10,7 +10,9 @@ var (
 	lineEnd    = regexp.MustCompile(`\r*\n|[\r\x{85}\x{2028}\x{2029}]`)
 	headerLine = regexp.MustCompile(`^\[(.*?)\]\s*([;#].*)?$`)
 	keyLine    = regexp.MustCompile("^(\"[^\"=]*[\\pL\\pN][^\"=]*\"\\s*|[^\"`=][^=]*)=")
-	firstWord  = regexp.MustCompile(`^[\w.]*`)
+	// Keys that are as likely to name an application or to start a title.
+	plainWord = regexp.MustCompile(`(?i)^(Buffer|CA|Categories|Certificate|Description|Encryption|File|Filter|Key|Storage|Timeout|URL|Users)$`)
+	firstWord = regexp.MustCompile(`^[\w.]*`)
 )
 
 // A screener passes on only lines that ini.v1 reads as they are meant. The library
@@ -82,7 +84,9 @@ func (s *screener) title(text string, at place) {
 func leadingKey(text, marks string) (name, home string) {
 	text = strings.ReplaceAll(tidy(text), `"`, "")
 	name = firstWord.FindString(text)
-	home = homeOf(name)
+	if !plainWord.MatchString(name) {
+		home = homeOf(name)
+	}
 	_, variable := variableName(name)
 	if variable || strings.Contains(strings.ToLower(name), "password") || strings.IndexAny(trim(text[len(name):]), marks) == 0 {
 		return name, home

@@ -20,6 +20,14 @@ const (
 	tuningSection  = "APPLICATION" // followed by a name
 	topicSection   = "TOPIC"       // followed by a pattern
 
+	groupSection  = "CLIENT_GROUP" // followed by a name
+	labelsSection = "ACCESS_LABELS"
+	loginSection  = "LOGIN"
+	ldapSection   = "LDAP"
+	tlsSection    = "TLS"
+	auditSection  = "AUDIT"
+
+	anyGroupSection  = groupSection + " name"
 	anyTuningSection = tuningSection + " name"
 	anyTopicSection  = topicSection + " pattern"
 )
@@ -38,6 +46,10 @@ func (c *Config) tables() []table {
 		{envSection, c.envKeys(), c.checkEnv},
 		{storeSection, c.Store.keys(), c.checkStore},
 		{snmpSection, c.SNMP.keys(), c.SNMP.check},
+		{loginSection, c.loginKeys(), c.Login.check},
+		{ldapSection, c.ldapKeys(), c.checkLDAP},
+		{tlsSection, c.tlsKeys(), c.checkTLS},
+		{auditSection, c.auditKeys(), c.checkAudit},
 	}
 }
 
@@ -45,7 +57,8 @@ func (c *Config) tables() []table {
 func declarations() []table {
 	return append(new(Config).tables(),
 		table{section: anyTuningSection, keys: new(Application).keys()},
-		table{section: anyTopicSection, keys: new(Topic).keys()})
+		table{section: anyTopicSection, keys: new(Topic).keys()},
+		table{section: anyGroupSection, keys: new(Group).keys()})
 }
 
 // homeOf returns the sections that have a key of this name, to go between brackets, or "".
@@ -65,12 +78,13 @@ func homeOf(name string) string {
 var (
 	tuningHeader = regexp.MustCompile(`(?i)^` + tuningSection + `(?:\s+(.*))?$`)
 	topicHeader  = regexp.MustCompile(`(?i)^` + topicSection + `(?:\s+(.*))?$`)
+	groupHeader  = regexp.MustCompile(`(?i)^CLIENT[_ ]GROUP(?:\s+(.*))?$`)
 	olderHeader  = regexp.MustCompile(`^MRB_EXECUTABLES?_LIST$`)
 )
 
 // sectionName returns the declared spelling of what stands in a header's brackets.
 func sectionName(written string) (string, error) {
-	known := []string{localSection, remoteSection, clientsSection}
+	known := []string{localSection, remoteSection, clientsSection, labelsSection}
 	for _, t := range new(Config).tables() {
 		known = append(known, t.section)
 	}
@@ -85,6 +99,9 @@ func sectionName(written string) (string, error) {
 	if match := topicHeader.FindStringSubmatch(written); match != nil {
 		return topicSection + " " + match[1], checkPattern(match[1])
 	}
+	if match := groupHeader.FindStringSubmatch(written); match != nil {
+		return groupSection + " " + match[1], checkGroupName(match[1])
+	}
 	if olderHeader.MatchString(name) {
 		return "", errors.New("this is the older name of [" + localSection + "]; rename it, and move each start count to the fifth field: " +
 			"\"App = engine,,,2\" becomes \"App = engine,,,,2\"")
@@ -92,5 +109,5 @@ func sectionName(written string) (string, error) {
 	if meant := nearest(name, known); meant != "" {
 		return "", fmt.Errorf("unknown section; did you mean [%s]?", meant)
 	}
-	return "", fmt.Errorf("unknown section; write [%s], [%s] or [%s]", strings.Join(known, "], ["), anyTuningSection, anyTopicSection)
+	return "", fmt.Errorf("unknown section; write [%s], [%s], [%s] or [%s]", strings.Join(known, "], ["), anyGroupSection, anyTuningSection, anyTopicSection)
 }

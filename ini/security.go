@@ -9,6 +9,8 @@ type Security struct {
 	Login  Login
 	TLS    TLS
 	Audit  Audit
+
+	SecretVariables []string // those that ${env:NAME} reads; engines do not inherit them
 }
 
 // Labels is a set of access labels, each a bit from 0 to 63.

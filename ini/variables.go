@@ -27,7 +27,7 @@ func (a *Application) readVariables(lines []line, in place) (rest []line) {
 			continue
 		}
 		at := in.at(variablePrefix + clip(name, ":, \t"))
-		value, err := exactValue(l.value)
+		value, err := in.report.config.secretValue(l.value)
 		first, twice := values[name]
 		switch {
 		case !at.accept(legible(name)) || !at.accept(err):
