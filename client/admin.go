@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/secure"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
@@ -36,7 +37,7 @@ type Admin struct {
 	queryOnly atomic.Bool // the nameless password has proved to be PasswordQuery
 }
 
-// NewAdmin returns the Admin of the broker at host:BrokerPort; "" is $MRB_BROKER or
+// NewAdmin returns the Admin of the broker at [tls://]host:BrokerPort; "" is $MRB_BROKER or
 // 127.0.0.1:5115. A password without a user is taken for PasswordSupervisor and,
 // if a query is refused that way, for PasswordQuery.
 func NewAdmin(broker string, opts Options) (*Admin, error) {
@@ -44,8 +45,14 @@ func NewAdmin(broker string, opts Options) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
+	config, err := secure.For(address, opts.TLS)
+	if err != nil {
+		return nil, err
+	}
 	// A bare Transport uses no proxy and follows no redirect, so the password goes to the broker alone.
-	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: wire.DefaultTimeout}).DialContext, IdleConnTimeout: readTimeout}
+	transport := &http.Transport{IdleConnTimeout: readTimeout, DialContext: func(ctx context.Context, _, inside string) (net.Conn, error) {
+		return secure.Dial(ctx, inside, config, wire.DefaultTimeout)
+	}}
 	return &Admin{broker: address, opts: opts, transport: transport}, nil
 }
 

@@ -10,6 +10,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/secure"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
@@ -28,6 +30,9 @@ var ErrClosed = errors.New("the client is closed")
 type Options struct {
 	User     string
 	Password string
+	// TLS, if set, is used whatever the address says. Without it, a tls:// address is
+	// verified against $MRB_CA or the system's roots, and is shown $MRB_CERT and $MRB_KEY.
+	TLS *tls.Config
 }
 
 // Client is safe for many goroutines, which share one link. After the link is
@@ -40,15 +45,19 @@ type Client struct {
 	links   sync.WaitGroup
 }
 
-// Dial connects to the broker at host:BrokerPort; "" is $MRB_BROKER or 127.0.0.1:5115.
+// Dial connects to the broker at [tls://]host:BrokerPort; "" is $MRB_BROKER or 127.0.0.1:5115.
 // Without a user, a spawned engine gives $MRB_TOKEN to its own broker.
 func Dial(ctx context.Context, broker string, opts Options) (*Client, error) {
 	address, err := api.ParseBroker(cmp.Or(broker, os.Getenv(api.EnvBroker)))
 	if err != nil {
 		return nil, err
 	}
+	config, err := secure.For(address, opts.TLS)
+	if err != nil {
+		return nil, err
+	}
 	c := &Client{turn: make(chan struct{}, 1), dialer: wire.Dialer{
-		Address: address.String(), Role: wire.RoleRequester,
+		Address: address.Outside(), TLS: config, Role: wire.RoleRequester,
 		Authorization: wire.Basic(opts.User, opts.Password), Timeout: wire.DefaultTimeout,
 	}}
 	// The token goes only to the broker that gave it.

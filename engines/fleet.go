@@ -4,6 +4,7 @@ package engines
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"sync"
@@ -18,6 +19,9 @@ import (
 
 // Fleet is all the engines of a broker.
 type Fleet struct {
+	// LoaderTLS returns how to dial a loader whose entry asks for TLS. Set it before Apply.
+	LoaderTLS func() *tls.Config
+
 	dispatcher Dispatcher
 	monitor    *monitor.Monitor
 	spawner    *process.Spawner

@@ -21,6 +21,7 @@ import (
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/monitor"
 	"github.com/mrb-broker/mrb/mrb/async"
+	"github.com/mrb-broker/mrb/mrb/certs"
 	"github.com/mrb-broker/mrb/mrb/front"
 	"github.com/mrb-broker/mrb/mrb/router"
 	"github.com/mrb-broker/mrb/mrb/spool"
@@ -40,6 +41,7 @@ type broker struct {
 	fleet   *engines.Fleet
 	front   *front.Front
 	async   *async.Runner
+	certs   certs.Store
 	durable
 
 	started  atomic.Bool
@@ -73,6 +75,11 @@ func Serve(ctx context.Context, opts Options) error {
 	}
 	defer data.unlock()
 	b := &broker{opts: opts, cfg: cfg, shutdown: make(chan *time.Duration, 1)}
+	commitCerts, err := b.certs.Prepare(cfg.TLS)
+	if err != nil {
+		return api.Refused(api.ConfigInvalid, "%v", err)
+	}
+	commitCerts()
 	if b.monitor, err = monitor.New(cfg, opts.Console); err != nil {
 		return err
 	}
@@ -114,18 +121,23 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 	if b.fleet, err = engines.New(b.router, b.monitor, spawner); err != nil {
 		return err
 	}
+	b.fleet.LoaderTLS = b.certs.Client
 	if err := b.openStore(data.path("store")); err != nil {
 		return err
 	}
 	defer background(func(ctx context.Context) { data.keepIDs(ctx, b.router.LastID, b.monitor.Logger()) })()
 	defer background(b.core.Run)()
 	b.async = async.New(b.core, b.router, b.monitor)
-	b.front = &front.Front{Broker: b, Router: b.router, Fleet: b.fleet, Monitor: b.monitor, Messages: b.core, Async: b.async, Salt: data.salt}
+	b.front = &front.Front{Broker: b, Router: b.router, Fleet: b.fleet, Monitor: b.monitor, Messages: b.core, Async: b.async, Certs: &b.certs, Salt: data.salt}
 	if b.front.Spool, err = spool.Open(data.path("spool"), b.core); err != nil {
 		return err
 	}
 
-	b.event(monitor.BrokerStarted, "Broker %s has started: applications at http://%v/apps/, the API at http://%v/api/", cfg.BrokerName, outside.Addr(), inside.Addr())
+	scheme := "http"
+	if cfg.TLS.Certificate != "" {
+		scheme = "https"
+	}
+	b.event(monitor.BrokerStarted, "Broker %s has started: applications at %s://%v/apps/, the API at %[2]s://%[4]v/api/", cfg.BrokerName, scheme, outside.Addr(), inside.Addr())
 	defer b.event(monitor.BrokerStopped, "Broker %s has stopped", cfg.BrokerName)
 	if killed > 0 {
 		b.event(monitor.Fault, "Killed %d processes that the last broker here left running", killed)

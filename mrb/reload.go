@@ -34,6 +34,10 @@ func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err err
 	if err == nil {
 		err = cfg.CheckReload(b.cfg)
 	}
+	var commitCerts func()
+	if err == nil {
+		commitCerts, err = b.certs.Prepare(cfg.TLS)
+	}
 	var commitMonitor func()
 	if err == nil {
 		commitMonitor, _, err = b.monitor.Prepare(cfg)
@@ -43,6 +47,7 @@ func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err err
 	}
 	commitRouter := b.router.Prepare(context.Background(), cfg)
 	commitMonitor()
+	commitCerts()
 	changes, wait = b.apply(cfg, commitRouter)
 	return changes, wait, nil
 }
@@ -53,6 +58,7 @@ func (b *broker) apply(cfg *ini.Config, commitRouter func()) (api.Reloaded, func
 	for _, warning := range cfg.Warnings {
 		b.monitor.Logger().Warn().Msg(warning)
 	}
+	b.front.ReviewTLS()
 	b.front.Configure(cfg)
 	b.core.Configure(storeSettings(cfg))
 	commitRouter()

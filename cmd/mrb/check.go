@@ -8,6 +8,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/mrb/certs"
 )
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -27,10 +28,14 @@ All faults are listed at once. It starts nothing, and needs no broker.`,
 		if err != nil {
 			return api.Refused(api.ConfigInvalid, "%v", err)
 		}
+		files, err := certs.Load(config.TLS)
+		if err != nil {
+			return api.Refused(api.ConfigInvalid, "%v", err)
+		}
 		if config.Path == "" {
 			c.note("There is no mgrb.ini here, so the defaults apply. Name a file with --config.")
 		}
-		c.warn(config.Warnings)
+		c.warn(append(config.Warnings, files.Warnings...))
 		if c.json {
 			return c.printJSON(config.Effective())
 		}

@@ -61,15 +61,18 @@ func readRequesterSettings(path string) (requesterSettings, error) {
 // apply sets the broker and the credentials: from the flags, else the environment, else the file.
 func (s requesterSettings) apply(c *cli, flags cmdlFlags, operation string) error {
 	host, port := splitAddress(s.server)
+	scheme := ""
 	if cmp.Or(c.broker, os.Getenv(api.EnvBroker)) != "" {
-		broker, err := c.address()
+		broker, _, err := c.address()
 		if err != nil {
 			return err
 		}
-		host, port = broker.Host, strconv.Itoa(broker.Port)
+		if host, port = broker.Host, strconv.Itoa(broker.Port); broker.TLS {
+			scheme = "tls://"
+		}
 	}
 	flagsHost, flagsPort := splitAddress(flags[flagHost])
-	c.broker = net.JoinHostPort(strings.Trim(cmp.Or(flagsHost, host), "[]"), cmp.Or(flags[flagPort], flagsPort, port, strconv.Itoa(api.DefaultPort)))
+	c.broker = scheme + net.JoinHostPort(strings.Trim(cmp.Or(flagsHost, host), "[]"), cmp.Or(flags[flagPort], flagsPort, port, strconv.Itoa(api.DefaultPort)))
 
 	c.user, c.password = cmp.Or(flags[flagUserName], c.user), cmp.Or(flags[flagPassword], c.password)
 	// A user is an application's, and owns requests. For the rest, the password is the broker's.

@@ -51,6 +51,9 @@ reconnects. On SIGTERM or SIGINT it finishes its requests and ends.`,
 		if err := c.checkEngine(opts, run, *isEcho); err != nil {
 			return err
 		}
+		if _, opts.TLS, err = c.address(); err != nil {
+			return err
+		}
 		handler := engine.Handler(echo)
 		if !*isEcho {
 			if handler, err = command.Handler(run); err != nil {
@@ -79,6 +82,5 @@ func (c *cli) checkEngine(opts engine.Options, run command.Options, isEcho bool)
 	case c.user != "" && c.user != api.UserSupervisor:
 		return usageError("an engine registers as %s; leave --user out", api.UserSupervisor)
 	}
-	_, err := c.address()
-	return err
+	return nil
 }

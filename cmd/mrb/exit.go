@@ -6,6 +6,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/client"
+	"github.com/mrb-broker/mrb/internal/secure"
 )
 
 // The exit codes.
@@ -96,7 +97,7 @@ func (c *cli) report(err error, command string) int {
 	switch {
 	case code == exitUsage && !fromBroker:
 		c.note("See '%s --help'.", command)
-	case code == exitUnreachable:
+	case code == exitUnreachable && !errors.Is(err, secure.ErrHandshake):
 		c.note("Start one with 'mrb serve', or name its host and BrokerPort with --broker or $MRB_BROKER.")
 	case code == exitDenied && c.password == "":
 		c.note("No password was given; set $MRB_PASSWORD.")

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/client"
+	"github.com/mrb-broker/mrb/internal/secure"
 )
 
 // cli is one run of the command line.
@@ -22,6 +24,7 @@ type cli struct {
 
 	broker, user, password string
 	json                   bool
+	files                  secure.Files
 
 	acting bool // the command line was understood, so an error is no longer one of usage
 }
@@ -64,8 +67,11 @@ PasswordSupervisor or, for reading, PasswordQuery.
 	root.SetOut(c.stdout)
 	root.SetErr(c.stderr)
 	root.SetVersionTemplate("mrb {{.Version}}\n")
-	root.PersistentFlags().StringVar(&c.broker, "broker", "", "the broker's `HOST:PORT`, with its BrokerPort (default $MRB_BROKER or 127.0.0.1:5115)")
+	root.PersistentFlags().StringVar(&c.broker, "broker", "", "the broker's `[tls://]HOST:PORT`, with its BrokerPort (default $MRB_BROKER or 127.0.0.1:5115)")
 	root.PersistentFlags().StringVar(&c.user, "user", "", "the `NAME` that goes with $MRB_PASSWORD")
+	root.PersistentFlags().StringVar(&c.files.CA, "ca", "", "use TLS, and verify the broker against this `FILE` (default $MRB_CA or the system's roots)")
+	root.PersistentFlags().StringVar(&c.files.Cert, "cert", "", "use TLS, and show the certificate in this `FILE` (default $MRB_CERT)")
+	root.PersistentFlags().StringVar(&c.files.Key, "key", "", "the `FILE` with the key of --cert (default $MRB_KEY or the certificate's file)")
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -118,20 +124,24 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (c *cli) address() (api.Broker, error) {
-	broker, err := api.ParseBroker(cmp.Or(c.broker, os.Getenv(api.EnvBroker)))
-	if err != nil {
-		return broker, exitError{exitUsage, err}
+// address returns the broker, and its TLS or nil.
+func (c *cli) address() (broker api.Broker, config *tls.Config, err error) {
+	broker, err = api.ParseBroker(cmp.Or(c.broker, os.Getenv(api.EnvBroker)))
+	if err == nil && (broker.TLS || c.files != secure.Files{}) {
+		config, err = c.files.Config()
 	}
-	return broker, nil
+	if err != nil {
+		return broker, nil, exitError{exitUsage, err}
+	}
+	return broker, config, nil
 }
 
 func (c *cli) withAdmin(do func(*client.Admin) error) error {
-	broker, err := c.address()
+	broker, config, err := c.address()
 	if err != nil {
 		return err
 	}
-	admin, err := client.NewAdmin(broker.String(), client.Options{User: c.user, Password: c.password})
+	admin, err := client.NewAdmin(broker.String(), client.Options{User: c.user, Password: c.password, TLS: config})
 	if err != nil {
 		return err
 	}
@@ -144,13 +154,13 @@ func (c *cli) withAdmin(do func(*client.Admin) error) error {
 func (c *cli) dial(ctx context.Context) (*client.Client, error) { return c.dialAs(ctx, c.user) }
 
 func (c *cli) dialAs(ctx context.Context, user string) (*client.Client, error) {
-	broker, err := c.address()
+	broker, config, err := c.address()
 	if err != nil {
 		return nil, err
 	}
-	var opts client.Options
+	opts := client.Options{TLS: config}
 	if user != "" {
-		opts = client.Options{User: user, Password: c.password}
+		opts.User, opts.Password = user, c.password
 	}
 	link, err := client.Dial(ctx, broker.String(), opts)
 	if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {

@@ -9,6 +9,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/secure"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
@@ -34,8 +36,11 @@ type Options struct {
 	// Priority is the engine's LoadBalancingPriority, 1 to 5; its application's by default.
 	Priority int
 
-	// Broker is the host and BrokerPort; $MRB_BROKER or 127.0.0.1:5115 by default.
+	// Broker is [tls://]host:BrokerPort; $MRB_BROKER or 127.0.0.1:5115 by default.
 	Broker string
+	// TLS, if set, is used whatever Broker says, except by a spawned engine. Without it, a tls://
+	// address is verified against $MRB_CA or the system's roots, and is shown $MRB_CERT and $MRB_KEY.
+	TLS *tls.Config
 	// Application is the name to serve; $MRB_APPLICATION by default.
 	Application string
 	// Password is PasswordSupervisor, for an engine started by hand; $MRB_PASSWORD by default.
@@ -116,8 +121,11 @@ func (o *Options) complete() (d wire.Dialer, spawned bool, err error) {
 	d = wire.Dialer{Address: broker.Inside(), Role: wire.RoleEngine, Timeout: wire.DefaultTimeout}
 	if spawned {
 		d.Authorization = "Bearer " + token
-	} else if password := cmp.Or(o.Password, os.Getenv(api.EnvPassword)); password != "" {
+		return d, true, nil
+	}
+	if password := cmp.Or(o.Password, os.Getenv(api.EnvPassword)); password != "" {
 		d.Authorization = wire.Basic(api.UserSupervisor, password)
 	}
-	return d, spawned, nil
+	d.TLS, err = secure.For(broker, o.TLS)
+	return d, false, err
 }

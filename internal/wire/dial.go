@@ -3,8 +3,10 @@ package wire
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
-	"github.com/mrb-broker/mrb/internal/socket"
+	"github.com/mrb-broker/mrb/internal/secure"
 )
 
 // The upgrade that starts a link.
@@ -39,6 +41,7 @@ const DefaultTimeout = 10 * time.Second
 // Dialer opens links.
 type Dialer struct {
 	Address       string
+	TLS           *tls.Config // nil for a plain connection
 	Role          Role
 	Authorization string
 	Header        api.Header
@@ -66,11 +69,10 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 func (d Dialer) Upgrade(ctx context.Context) (net.Conn, io.Reader, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", d.Address)
+	conn, err := secure.Dial(ctx, d.Address, d.TLS, d.Timeout)
 	if err != nil {
 		return nil, nil, err
 	}
-	conn = socket.Quicken(conn)
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	in := bufio.NewReader(conn)
 	err = d.handshake(conn, in)
@@ -97,7 +99,9 @@ func (d Dialer) handshake(conn net.Conn, in *bufio.Reader) error {
 		return err
 	}
 	resp, err := http.ReadResponse(in, nil)
-	if err != nil {
+	if errors.Is(err, secure.ErrHandshake) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%s is not an mrb broker: %w", d.Address, err)
 	}
 	defer resp.Body.Close()

@@ -7,10 +7,13 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/flow"
 	"github.com/mrb-broker/mrb/internal/socket"
 	"github.com/mrb-broker/mrb/internal/stall"
 )
@@ -27,7 +30,8 @@ var noDeadline time.Time
 
 type listener struct {
 	net.Listener
-	front *Front
+	front  *Front
+	inside bool
 }
 
 // Accept outlasts a lack of descriptors, which would end fasthttp's Serve.
@@ -36,7 +40,7 @@ func (l listener) Accept() (net.Conn, error) {
 		accepted, err := l.Listener.Accept()
 		switch {
 		case err == nil:
-			return l.front.adopt(accepted), nil
+			return l.front.adopt(accepted, l.inside), nil
 		case errors.Is(err, net.ErrClosed):
 			return nil, io.EOF
 		case !warned:
@@ -49,7 +53,14 @@ func (l listener) Accept() (net.Conn, error) {
 // conn is a requester's connection. It fails a write that stalls, and notices
 // when the requester leaves while its request waits or runs.
 type conn struct {
-	net.Conn
+	net.Conn   // socket or either
+	socket     net.Conn
+	either     *eitherConn // nil if the broker has no certificate
+	inside     bool        // on the port after BrokerPort
+	onThisHost bool
+	begun      bool        // it has been read
+	excused    atomic.Bool // it was served in the plain only because certificates are optional
+
 	front    *Front
 	out      stall.Writer
 	linger   bool
@@ -66,11 +77,17 @@ type conn struct {
 
 type canceler interface{ Cancel() }
 
-func (f *Front) adopt(accepted net.Conn) *conn {
-	c := &conn{Conn: socket.Quicken(accepted), front: f}
+func (f *Front) adopt(accepted net.Conn, inside bool) *conn {
+	c := &conn{socket: socket.Quicken(accepted), front: f, inside: inside}
+	if c.Conn = c.socket; f.Certs.Current().Server != nil {
+		c.either = &eitherConn{Conn: c.socket}
+		c.Conn = c.either
+	}
 	c.out = stall.Writer{Conn: c.Conn, Limit: f.settings.Load().commTimeout}
 	from, _ := netip.ParseAddrPort(c.RemoteAddr().String())
 	c.peer.address = from.Addr().Unmap().WithZone("")
+	to, _ := netip.ParseAddrPort(c.LocalAddr().String())
+	c.onThisHost = c.peer.address.IsLoopback() || from.Addr() == to.Addr()
 	c.peer.text = c.peer.address.String()
 	c.exchange = exchange{conn: c, step: make(chan struct{}, 2)}
 	c.timer = time.AfterFunc(time.Hour, c.peek)
@@ -90,6 +107,10 @@ func (c *conn) SetWriteDeadline(time.Time) error { return nil }
 
 // Read is never called between watch and unwatch.
 func (c *conn) Read(p []byte) (int, error) {
+	if !c.begun {
+		c.begun = true
+		return c.readFirst(p)
+	}
 	if len(c.peeked) > 0 {
 		n := copy(p, c.peeked)
 		c.peeked = c.peeked[n:]
@@ -100,9 +121,12 @@ func (c *conn) Read(p []byte) (int, error) {
 
 func (c *conn) Close() (err error) {
 	c.closing.Do(func() {
-		if tcp, ok := c.Conn.(interface{ CloseWrite() error }); ok && c.linger && tcp.CloseWrite() == nil {
+		if s := c.session(); s != nil {
+			_ = s.CloseWrite() // it tells the requester that nothing was cut off
+		}
+		if tcp, ok := c.socket.(interface{ CloseWrite() error }); ok && c.linger && tcp.CloseWrite() == nil {
 			_ = c.SetReadDeadline(time.Now().Add(lingerTime))
-			_, _ = io.Copy(io.Discard, c.Conn)
+			_, _ = io.Copy(io.Discard, c.socket)
 		}
 		c.timer.Stop()
 		err = c.Conn.Close()
@@ -166,6 +190,27 @@ type patientReader struct {
 func (r patientReader) Read(p []byte) (int, error) {
 	_ = r.conn.SetReadDeadline(time.Now().Add(r.conn.out.Limit)) // if it fails, so does the read
 	return r.Reader.Read(p)
+}
+
+// patientInbox is a request's body on a link, with the same limit.
+type patientInbox struct {
+	inbox *flow.Inbox
+	limit time.Duration
+}
+
+func (r patientInbox) Read(p []byte) (int, error) {
+	defer time.AfterFunc(r.limit, func() {
+		r.inbox.End(api.Refused(api.BadRequest, "nothing of the body has arrived for %v (CommTimeout); send it again", r.limit))
+	}).Stop()
+	return r.inbox.Read(p)
+}
+
+// reset ends the connection so that the requester knows that its reply is incomplete.
+func (c *conn) reset() {
+	if tcp, ok := c.socket.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0) // it fails only if the connection has gone
+	}
+	c.socket.Close()
 }
 
 // takeOver keeps fasthttp from answering, and has it close the connection after the handler.

@@ -18,6 +18,7 @@ import (
 type peer struct {
 	address netip.Addr
 	text    string
+	https   bool
 
 	// A link's, by its upgrade.
 	fixed  access.Identity
@@ -145,7 +146,7 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 		q.Header = call.DropListed(q.Header, connection)
 		q.Upgrade = h.http && bytes.EqualFold(upgrade, []byte("websocket"))
 	}
-	q.Header = forwarded.appendTo(q.Header, from.text, h.prefix)
+	q.Header = forwarded.appendTo(q.Header, from, h.prefix)
 	q.Caller = router.Caller{Address: rules.Client(from.address, forwarded.clients), User: id.User, Owner: id.Owner}
 	if size := len(q.Method) + len(q.URI) + len(q.Header); size > wire.MaxReplyHeader {
 		return api.Refused(api.HeaderTooLarge, "the program and headers take %d bytes; send less, or move it to the body", size)
@@ -210,12 +211,14 @@ func (f *forwarding) note(field call.Field, value []byte) {
 	}
 }
 
-func (f *forwarding) appendTo(h api.Header, peer string, prefix []byte) api.Header {
+func (f *forwarding) appendTo(h api.Header, from *peer, prefix []byte) api.Header {
 	if h = append(h, "X-Forwarded-For: "...); len(f.clients) > 0 {
 		h = append(append(h, f.clients...), ", "...)
 	}
-	if h = append(append(h, peer...), "\r\nX-Forwarded-Proto: "...); len(f.proto) > 0 {
+	if h = append(append(h, from.text...), "\r\nX-Forwarded-Proto: "...); len(f.proto) > 0 {
 		h = append(h, f.proto...)
+	} else if from.https {
+		h = append(h, "https"...)
 	} else {
 		h = append(h, "http"...)
 	}

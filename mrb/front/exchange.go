@@ -115,8 +115,8 @@ func (x *exchange) streamUntilClose() {
 	if err == nil && !x.ctx.IsHead() {
 		_, err = x.inbox.WriteTo(x.conn)
 	}
-	if socket, ok := x.conn.Conn.(interface{ SetLinger(int) error }); ok && err != nil {
-		_ = socket.SetLinger(0) // a reset is the only way to say that the body is incomplete
+	if err != nil {
+		x.conn.reset() // nothing else can say that the body is incomplete
 	}
 }
 

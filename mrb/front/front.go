@@ -22,6 +22,7 @@ import (
 	"github.com/mrb-broker/mrb/monitor"
 	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/async"
+	"github.com/mrb-broker/mrb/mrb/certs"
 	"github.com/mrb-broker/mrb/mrb/router"
 	"github.com/mrb-broker/mrb/mrb/spool"
 )
@@ -55,6 +56,7 @@ type Front struct {
 	Spool    *spool.Spool
 	Messages *messages.Core
 	Async    *async.Runner
+	Certs    *certs.Store
 	Salt     string // keeps owners the same across restarts
 
 	settings        atomic.Pointer[settings]
@@ -66,6 +68,8 @@ type Front struct {
 	operations sync.WaitGroup
 	mu         sync.Mutex
 	conns      map[*conn]struct{}
+	reviewed   atomic.Pointer[certs.Set] // what conns were last held against
+	warned     atomic.Int64              // when a refusal of TLS was last logged
 }
 
 // settings is the part of one configuration that requests read.
@@ -91,7 +95,9 @@ func (f *Front) Configure(cfg *ini.Config) {
 // Serve answers requesters on outside and everyone else on inside, until ctx ends
 // and every connection has closed.
 func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
+	f.mu.Lock()
 	f.ctx, f.conns = ctx, map[*conn]struct{}{}
+	f.mu.Unlock()
 	f.inside, f.outside, f.submit = insideEndpoints(), outsideEndpoints(), submitEndpoint()
 	grace, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -99,11 +105,11 @@ func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
 	for l, handler := range map[net.Listener]fasthttp.RequestHandler{outside: f.serveOutside, inside: f.serveInside} {
 		server := f.newServer(handler)
 		servers.Go(func() {
-			_ = server.Serve(listener{l, f}) // it returns only once l is closed
+			_ = server.Serve(listener{l, f, l == inside}) // it returns only once l is closed
 			_ = server.ShutdownWithContext(grace)
 		})
 	}
-	<-ctx.Done()
+	f.followCertificates(ctx)
 	outside.Close()
 	inside.Close()
 	force := time.AfterFunc(lastWords, func() {
@@ -130,7 +136,9 @@ func (f *Front) newServer(handler fasthttp.RequestHandler) *fasthttp.Server {
 			defer f.contain(ctx)
 			// This makes fasthttp send the reply at once, and not with that of the next pipelined request.
 			_ = ctx.SetWriteDeadline(noDeadline)
-			handler(ctx)
+			if f.admit(ctx) {
+				handler(ctx)
+			}
 		},
 		ExpectHandler:  f.expect,
 		ErrorHandler:   unreadable,

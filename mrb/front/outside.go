@@ -56,7 +56,11 @@ func requestTarget(ctx *fasthttp.RequestCtx) []byte {
 
 func (f *Front) redirectInside(ctx *fasthttp.RequestCtx, target []byte) {
 	host := net.JoinHostPort(hostOf(ctx), strconv.Itoa(f.settings.Load().insidePort))
-	ctx.Response.Header.Set("Location", "http://"+host+string(target))
+	scheme := "http://"
+	if connOf(ctx).encrypted() {
+		scheme = "https://"
+	}
+	ctx.Response.Header.Set("Location", scheme+host+string(target))
 	ctx.SetStatusCode(fasthttp.StatusTemporaryRedirect)
 }
 
@@ -85,6 +89,9 @@ func (f *Front) route(target []byte) (route *router.Route, program int, err *api
 
 // expect refuses a body before it is sent, where it would be refused after.
 func (f *Front) expect(ctx *fasthttp.RequestCtx) int {
+	if !f.admit(ctx) {
+		return ctx.Response.StatusCode()
+	}
 	s, size := f.settings.Load(), int64(ctx.Request.Header.ContentLength())
 	var err *api.Error
 	if target := requestTarget(ctx); bytes.HasPrefix(target, []byte(appsPath)) {

@@ -215,7 +215,7 @@ func (c *linkCall) upload(content *call.Call, inbox *flow.Inbox, size int64, lim
 	r, q := c.requester, c.job
 	q.Hold()
 	defer q.Release()
-	err := r.front.Spool.Read(content, inbox, max(size, -1), limit)
+	err := r.front.Spool.Read(content, patientInbox{inbox, r.front.settings.Load().commTimeout}, max(size, -1), limit)
 	if err != nil {
 		c.End(err)
 	} else {
