@@ -29,15 +29,25 @@ func (l *lasting) brokerPasswords(cfg *ini.Config) map[string]digest {
 	}
 }
 
-// lookUp asks the one authenticator that the name belongs to, and charges the work of
-// a failure to the budget.
-func (d *Directory) lookUp(name, password string) (Account, error) {
-	if isBrokers(name) {
-		return d.lookUpBrokers(name, password)
-	}
+// authenticator returns the only one that is asked about the name.
+func (d *Directory) authenticator(name string) string {
 	key := keyOf(name)
-	user, listed := d.users.byKey[key]
-	if !listed && d.ldap != nil && !isBrokers(key) {
+	switch _, listed := d.users.byKey[key]; {
+	case isBrokers(name):
+		return ByBroker
+	case listed || d.ldap == nil || isBrokers(key):
+		return ByUsers
+	}
+	return ByLDAP
+}
+
+// lookUp does the work of a check, and charges that of a failure to the budget.
+func (d *Directory) lookUp(name, password string) (Account, error) {
+	key := keyOf(name)
+	switch d.authenticator(name) {
+	case ByBroker:
+		return d.lookUpBrokers(name, password)
+	case ByLDAP:
 		err := d.ldap.check(d.crew.ctx, name, password)
 		if err == nil {
 			d.ldapNames.put(key, struct{}{}, time.Now().Add(ldapNameLife))
@@ -47,6 +57,7 @@ func (d *Directory) lookUp(name, password string) (Account, error) {
 			return Account{}, err
 		}
 	}
+	user, listed := d.users.byKey[key]
 	if !listed {
 		if len(d.users.all) == 0 {
 			return Account{}, ErrWrong

@@ -88,7 +88,9 @@ type Directory struct {
 	passwords map[string]digest // by the broker's two names
 	users     *users
 	ldap      *ldapServer // nil for none
-	slots     chan struct{}
+	// slots bounds the checks of each authenticator, so that a server that hangs holds up
+	// only its own users. The broker's passwords need none.
+	slots map[string]chan struct{}
 	// verify is lookUp, or a test's stand-in.
 	verify func(name, password string) (Account, error)
 
@@ -101,7 +103,7 @@ type Directory struct {
 // New reads the users file and LDAP's CAFile. It takes over the record of failures
 // from previous, which may be nil and stays usable, but checks every login anew.
 func New(cfg *ini.Config, previous *Directory) (*Directory, error) {
-	d := &Directory{validity: cfg.Login.CacheValidity, slots: make(chan struct{}, max(1, cfg.Login.MaxChecks))}
+	d := &Directory{validity: cfg.Login.CacheValidity}
 	var usersErr, ldapErr error
 	d.users, usersErr = readUsers(cfg.Login.UsersFile)
 	d.ldap, ldapErr = newLDAP(cfg.Login.LDAP)
@@ -113,9 +115,11 @@ func New(cfg *ini.Config, previous *Directory) (*Directory, error) {
 		_, _ = rand.Read(d.salt[:]) // never fails
 	} else {
 		d.lasting = previous.lasting
-		if cap(previous.slots) == cap(d.slots) {
-			d.slots = previous.slots
-		}
+	}
+	if n := max(1, cfg.Login.MaxChecks); previous != nil && cap(previous.slots[ByUsers]) == n {
+		d.slots = previous.slots
+	} else {
+		d.slots = map[string]chan struct{}{ByUsers: make(chan struct{}, n), ByLDAP: make(chan struct{}, n)}
 	}
 	d.passwords, d.verify = d.brokerPasswords(cfg), d.lookUp
 	return d, nil
@@ -185,7 +189,7 @@ func (d *Directory) recall(try attempt, now time.Time) (answer, bool) {
 func (d *Directory) admit(try attempt) answer {
 	deadline, credit := time.Now().Add(longestWait), unlimited
 	if _, _, passed := d.passes.get(try.visit, time.Now()); !passed {
-		leave, ok := d.slowDown.enter(d.crew.ctx, lineID{try.from, isBrokers(try.name)}, deadline)
+		leave, ok := d.slowDown.enter(d.crew.ctx, lineID{try.from, d.authenticator(try.name)}, deadline)
 		if !ok {
 			return answer{err: ErrBusy}
 		}
@@ -215,11 +219,11 @@ func (d *Directory) admit(try attempt) answer {
 // check begins or joins the one check of a name and password, which updates the cache.
 func (d *Directory) check(try attempt, deadline time.Time, credit time.Duration) *flight {
 	return d.checks.join(d.crew, try.pair, func() answer {
-		if !isBrokers(try.name) {
-			if !d.budget.takeSlot(d.crew.ctx, d.slots, deadline, credit) {
+		if slots := d.slots[d.authenticator(try.name)]; slots != nil {
+			if !d.budget.takeSlot(d.crew.ctx, slots, deadline, credit) {
 				return answer{err: ErrBusy}
 			}
-			defer func() { <-d.slots }()
+			defer func() { <-slots }()
 		}
 		account, err := d.verify(try.name, try.password)
 		if errors.Is(err, ErrWrong) {

@@ -33,10 +33,10 @@ type slowDown struct {
 	failures table[netip.Addr, failures] // an entry expires with its last failure
 }
 
-// lineID gives the broker's names their own line, which a slow LDAP server cannot hold up.
+// lineID gives an address a line for each authenticator, so that a slow one holds up no other.
 type lineID struct {
-	from    netip.Addr
-	brokers bool
+	from          netip.Addr
+	authenticator string
 }
 
 type line struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/bcrypt"
@@ -122,8 +123,8 @@ func SetUser(text, name, password string) (edited string, found bool, err error)
 		newline = "\r\n"
 	}
 	edited, found = replaceUser(text, name, func(line string) string {
-		fields := append(strings.SplitN(strings.TrimSpace(line), ":", 3), "")
-		return strings.TrimSuffix(fields[0]+":"+newHash+":"+fields[min(2, len(fields)-1)], ":") + newline
+		fields := strings.Split(strings.TrimSpace(line), ":")
+		return strings.Join(slices.Replace(fields, 1, min(2, len(fields)), newHash), ":") + newline
 	})
 	if found {
 		return edited, true, nil
