@@ -20,6 +20,8 @@ type file struct {
 	keepOpen bool
 	maxSize  int64 // 0 is no rotation
 	maxFiles int   // rotated files that are kept
+	private  bool  // created for its owner alone
+	durable  bool  // Write syncs
 
 	handle *os.File
 	torn   bool // a failed write left half a line
@@ -48,11 +50,15 @@ func (f *file) open() (err error) {
 	if f.handle != nil {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o750); err != nil {
+	mode := fs.FileMode(0o750)
+	if f.private {
+		mode = 0o700
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), mode); err != nil {
 		return err
 	}
 	// Without O_NONBLOCK, opening a named pipe waits for its reader.
-	f.handle, err = os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640)
+	f.handle, err = os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, mode&^0o111)
 	return err
 }
 
@@ -110,6 +116,9 @@ func (f *file) writeSome(lines []byte) (int, error) {
 	}
 	n, err := f.handle.Write(lines)
 	f.torn = n > 0 && lines[n-1] != '\n'
+	if err == nil && f.durable {
+		err = f.sync(info.Size() == 0)
+	}
 	return n, err
 }
 
