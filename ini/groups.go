@@ -217,9 +217,10 @@ func (c *Config) readLabels(lines []line, in place) {
 		if i := strings.LastIndex(value, "="); i >= 0 { // a certificate's subject, which was cut at its first =
 			written, value = written+"="+trim(value[:i]), value[i+1:]
 		}
-		at := in.at(clip(written, "=:"))
+		at := in.at(clip(written, "=:,"))
 		user, err := identity(written)
-		if !at.accept(cmp.Or(legible(written), err)) {
+		if cmp.Or(legible(written), err) != nil { // not quoted: the line may be a misplaced entry, with its password
+			at.failf("is not one user's name, or a subject such as CN=alice,O=Example; write each user on a line of its own")
 			continue
 		}
 		bits, err := parseList(tidy(value), "a label", func(text string) (int, error) { return parseNumber(text, 0, highestLabel) })

@@ -106,7 +106,8 @@ func unknownKey(name string, keys []key) error {
 	if err := legible(name); err != nil {
 		return err
 	}
-	if home := homeOf(name); home != "" {
+	// Filter for Filters is a typo, although another section has such a key.
+	if home := homeOf(name); home != "" && lookup(keys, name+"s") == nil {
 		return fmt.Errorf(misplaced, home)
 	}
 	word := firstWord.FindString(name)

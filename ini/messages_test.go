@@ -267,11 +267,12 @@ func TestSecretsStayOut(t *testing.T) {
 		"PasswordSupervisor =\nXq7z", `"PasswordSupervisor = Xq7z`, `PasswordQuery = """Xq7z`, "PasswordQuery = Xq7z\xe9",
 		"PasswordQuery = Xq7z ; x", `PasswordQuery = "Xq7z"x"`, "[MRB_ENV PasswordQuery = Xq7z", "[PasswordQuery = Xq7z]", "[TOPIC PasswordQuery = Xq7z]",
 		"BrokerPort = 1 PasswordQuery = Xq7z", "Filters = a:1% PasswordQuery = Xq7z", "; a = b +\nPasswordQuery: Xq7z=",
+		"BindPassword = Xq7z", "URL = ldap://u:Xq7z@host", "CanCall = a PasswordQuery = Xq7z", "[CLIENT_GROUP PasswordQuery = Xq7z]",
 		"Community = Xq7z", "AuthPassword = Xq7z", "PrivPassword = Xq7z-long", "Env.KEY = Xq7z", "Env.KEY = Xq7z {tmp} $KEY", "Env.KEY Xq7z=",
 		"b = sh,,bob,Xq7z,1,1", "b = sh x,y,,bob,Xq7z,1,1", "b = sh,,bob,a,Xq7z,1", `b = "sh,,bob,Xq7z,1,1`, `b = """sh,,bob,Xq7z,1,1"""`,
 		"b sh,,bob,Xq7z=,1,1", "b = host,Xq7z,b,0,1", "b = host,a,Xq7z,b,0,x", "b = u:Xq7z@host/x,,b,0,x",
 	} {
-		for _, header := range []string{"", env, snmp, local, remote, clients, nativeApp} {
+		for _, header := range []string{"", env, snmp, local, remote, clients, nativeApp, group, labels, ldap} {
 			var shown string
 			if c, err := Parse([]byte(header+line), testPath); err != nil {
 				shown = err.Error()

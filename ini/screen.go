@@ -11,7 +11,7 @@ var (
 	headerLine = regexp.MustCompile(`^\[(.*?)\]\s*([;#].*)?$`)
 	keyLine    = regexp.MustCompile("^(\"[^\"=]*[\\pL\\pN][^\"=]*\"\\s*|[^\"`=][^=]*)=")
 	// Keys that are as likely to name an application or to start a title.
-	plainWord = regexp.MustCompile(`(?i)^(Buffer|CA|Categories|Certificate|Description|Encryption|File|Filter|Key|Storage|Timeout|URL|Users)$`)
+	plainWord = regexp.MustCompile(`(?i)^(Buffer|CA|Categories|Certificate|Description|Encryption|File|Filter|Key|Storage|Timeout|Users)$`)
 	firstWord = regexp.MustCompile(`^[\w.]*`)
 )
 
@@ -95,10 +95,10 @@ func leadingKey(text, marks string) (name, home string) {
 }
 
 func (s *screener) setting(text string, at place) {
-	if s.section == localSection || s.section == remoteSection || s.section == clientsSection {
+	if s.section == localSection || s.section == remoteSection || s.section == clientsSection || s.section == labelsSection {
 		marks := "="
-		if strings.Contains(text, ",") {
-			marks = "" // an entry, of an application that may well be named Log
+		if strings.Contains(text, ",") || s.section == labelsSection {
+			marks = "" // an entry or labels, of an application or a user that may well be named Log
 		}
 		if name, home := leadingKey(text, marks); home != "" {
 			at.at(name).failf(misplaced, home)

@@ -93,7 +93,8 @@ func TestDottedSectionInheritsNothing(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(cleanFile(f))
-	for _, start := range []string{"", env, snmp, local, remote, clients, httpApp, commandApp} {
+	f.Add(group + `Users = a, "CN=b\,c,O=d" ; e` + "\nCanCall = *\nCanPublish = a.*\n" + labels + "CN=b,O=d = 1, 2")
+	for _, start := range []string{"", env, snmp, local, remote, clients, httpApp, commandApp, group, labels, searches} {
 		f.Add(start + "Log = \"a b\" Y ; c\n")
 		f.Add(start + "a = `b,\"c\"\"\",,,1+\r[ d ] ; e")
 	}
