@@ -80,7 +80,7 @@ PasswordSupervisor or, for reading, PasswordQuery.
 		}
 		root.AddCommand(commands...)
 	}
-	group("Run", c.serveCommand(), c.checkCommand(), c.engineCommand(), c.backupCommand(), c.restoreCommand())
+	group("Run", c.serveCommand(), c.checkCommand(), c.passwdCommand(), c.engineCommand(), c.backupCommand(), c.restoreCommand())
 	group("Send requests", c.callCommand(), c.resultCommand(), c.benchCommand(), c.cmdlCommand())
 	group("Messages", c.publishCommand(), c.receiveCommand(), c.queueCommand(), c.deadCommand(), c.transactionCommand())
 	group("Look", c.queryCommand(), c.logsCommand())

@@ -135,10 +135,10 @@ func TestFaultsOfLDAPSettings(t *testing.T) {
 	t.Parallel()
 	const url = "ldap://127.0.0.1"
 	for want, settings := range map[string]ini.LDAP{
-		"URL":     {URL: "http://127.0.0.1"},
-		"Filter":  searching(url, "((uid={user})"),
-		"CAFile":  {URL: url, UserDN: ldaptest.UserDN, CAFile: "missing.pem"},
-		"no PEM ": {URL: url, UserDN: ldaptest.UserDN, CAFile: config(t, "text").Login.UsersFile},
+		"URL":    {URL: "http://127.0.0.1"},
+		"Filter": searching(url, "((uid={user})"),
+		"CAFile": {URL: url, UserDN: ldaptest.UserDN, CAFile: "missing.pem"},
+		"no PEM": {URL: url, UserDN: ldaptest.UserDN, CAFile: config(t, "text").Login.UsersFile},
 	} {
 		if _, err := New(withLDAP(t, settings, ""), nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%v; want %q", err, want)
