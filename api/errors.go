@@ -44,6 +44,8 @@ const (
 	StaleReceipt     Code = -320
 	DeadLetter       Code = -321
 	KeyReused        Code = -322
+	LoginUnavailable Code = -323
+	AuditUnavailable Code = -324
 )
 
 var codes = map[Code]struct {
@@ -81,6 +83,8 @@ var codes = map[Code]struct {
 	StaleReceipt:     {"STALE_RECEIPT", 409},
 	DeadLetter:       {"DEAD_LETTER", 502},
 	KeyReused:        {"KEY_REUSED", 422},
+	LoginUnavailable: {"LOGIN_UNAVAILABLE", 503},
+	AuditUnavailable: {"AUDIT_UNAVAILABLE", 503},
 }
 
 // Name is the code's constant name, such as QUEUE_LIMIT.

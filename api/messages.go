@@ -87,6 +87,7 @@ type Subscription struct {
 type Queue struct {
 	Name string `json:"name"`
 	QueueSpec
+	Owner        *Client `json:"owner,omitempty"` // none for the supervisor's
 	Paused       bool    `json:"paused"`
 	Consumers    int     `json:"consumers"`
 	Ready        int     `json:"ready"`
@@ -133,6 +134,7 @@ type Message struct {
 	Address     string    `json:"address"`
 	Time        time.Time `json:"time"`
 	ContentType string    `json:"content_type,omitempty"`
+	Label       string    `json:"label,omitempty"`
 	Missed      uint64    `json:"missed,omitempty"` // discarded by a volatile queue since its last delivery
 	Size        int64     `json:"size"`
 	Content
@@ -207,6 +209,7 @@ type Publication struct {
 	Delay       Duration `json:"delay,omitempty"`
 	TTL         Duration `json:"ttl,omitempty"`
 	ContentType string   `json:"content_type,omitempty"`
+	Label       string   `json:"label,omitempty"` // as in HeaderLabel
 	Content
 }
 
@@ -225,6 +228,7 @@ type Transacted struct {
 // Prepared is a two-phase transaction that is open, or that the broker has decided.
 type Prepared struct {
 	Name      string     `json:"name"`
+	Owner     *Client    `json:"owner,omitempty"`
 	Prepared  time.Time  `json:"prepared"`
 	Deadline  time.Time  `json:"deadline"`
 	OnTimeout string     `json:"on_timeout"`

@@ -31,6 +31,7 @@ type Message struct {
 	Body        []byte
 	BodyReader  io.Reader // replaces Body
 	ContentType string
+	Label       string // the access labels that a receiver needs, such as "0,5"
 
 	Priority       *int          // 0 to 9, 9 first; 5 if nil
 	Delay          time.Duration // deliver no sooner than this
@@ -44,8 +45,8 @@ var headers = sync.Pool{New: func() any { return new(api.Header) }}
 // Publish returns once the message is on disk in each guaranteed queue that takes it.
 // Concurrent calls share their syncs.
 //
-// This and the other message operations need the supervisor's rights, or a spawned
-// engine's token; those that only read also take the query password.
+// This and the other message operations need a client group's right, or the supervisor's.
+// On a broker without groups, a spawned engine's token does too.
 func (c *Client) Publish(ctx context.Context, m *Message) (api.Published, error) {
 	if (m.Topic == "") == (m.Queue == "") {
 		return api.Published{}, api.Refused(api.BadRequest, "a message has either a topic or a queue")
@@ -58,6 +59,7 @@ func (c *Client) Publish(ctx context.Context, m *Message) (api.Published, error)
 	defer headers.Put(h)
 	*h = (*h)[:0]
 	addText(h, "Content-Type", m.ContentType)
+	addText(h, api.HeaderLabel, m.Label)
 	addTime(h, api.HeaderDelay, m.Delay)
 	addTime(h, api.HeaderTTL, m.TTL)
 	addText(h, api.HeaderIdempotencyKey, m.IdempotencyKey)

@@ -28,8 +28,8 @@ type loan struct {
 	unanswered atomic.Int32
 }
 
-// ServeLoan runs an asking broker's link until it ends, and then ends the engine.
-func (f *Fleet) ServeLoan(conn *wire.Conn, requests Requests) {
+// ServeLoan runs an asking broker's link until it ends, and then ends the engine. vet may refuse the loan.
+func (f *Fleet) ServeLoan(conn *wire.Conn, requests Requests, vet func(application string) error) {
 	l := &loan{conn: conn, interval: make(chan time.Duration, 1)}
 	late := f.expectFirstFrame(conn)
 	defer late.Stop()
@@ -41,7 +41,7 @@ func (f *Fleet) ServeLoan(conn *wire.Conn, requests Requests) {
 		}
 		late.Stop()
 		var name string
-		if l.engine, name, err = f.lend(frame); err != nil {
+		if l.engine, name, err = f.lend(frame, vet); err != nil {
 			return err
 		}
 		speaker.Go(func() { l.speak(ctx) })
@@ -55,11 +55,13 @@ func (f *Fleet) ServeLoan(conn *wire.Conn, requests Requests) {
 	}
 }
 
-func (f *Fleet) lend(frame *wire.Frame) (e *engine, application string, err error) {
+func (f *Fleet) lend(frame *wire.Frame, vet func(string) error) (e *engine, application string, err error) {
 	var load wire.Load
 	if frame.Type != wire.TypeLoad {
 		return nil, "", frame.Unexpected()
 	} else if err := frame.JSON(&load); err != nil {
+		return nil, "", err
+	} else if err := vet(load.Application); err != nil {
 		return nil, "", err
 	}
 	f.mu.Lock()

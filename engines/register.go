@@ -46,13 +46,20 @@ func (f *Fleet) ApplicationOf(token string) string {
 }
 
 // ServeEngine runs an engine's link until it ends. The caller has checked the
-// token of a spawned engine, or else the rights of one started by hand.
-func (f *Fleet) ServeEngine(conn *wire.Conn, token string, peer netip.Addr) {
+// token of a spawned engine. One started by hand has none, and serves only what vet allows.
+func (f *Fleet) ServeEngine(conn *wire.Conn, token string, peer netip.Addr, vet func(application string) error) {
 	l := newLink(conn, false)
 	late := f.expectFirstFrame(conn)
 	defer late.Stop()
 	err := l.serve(func(r wire.Register) (func(), error) {
 		late.Stop()
+		err := checkRegister(r)
+		if err == nil && token == "" {
+			err = vet(r.Application)
+		}
+		if err != nil {
+			return nil, err
+		}
 		e, err := f.register(l, r, token, peer)
 		if err != nil {
 			return nil, err
@@ -73,9 +80,6 @@ func (f *Fleet) expectFirstFrame(conn *wire.Conn) *time.Timer {
 }
 
 func (f *Fleet) register(l *link, r wire.Register, token string, peer netip.Addr) (*engine, error) {
-	if err := checkRegister(r); err != nil {
-		return nil, err
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	e := f.tokens[token]

@@ -119,7 +119,7 @@ func (d *Delivery) View() api.Message {
 
 func (m *Stored) view(v api.Message) api.Message {
 	v.ID, v.Topic, v.Publisher, v.Address, v.Time = m.ID, m.Topic, m.Publisher, m.Address, m.Time
-	v.ContentType, v.Size = m.Header.Get("Content-Type"), m.Size()
+	v.ContentType, v.Label, v.Size = m.Header.Get("Content-Type"), m.Header.Get(api.HeaderLabel), m.Size()
 	return v
 }
 

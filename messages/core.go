@@ -58,6 +58,8 @@ type Settings struct {
 	Topics                     []TopicRule
 	// Requests gives the limits of an application's stored requests.
 	Requests func(application string) RequestLimits
+	// Takes says whether an owner's queue may have a message; the topic of a delivery is "". It must not block.
+	Takes func(owner *api.Client, application, topic, label string) bool
 }
 
 // TopicRule holds for the topics that match its pattern, unless an earlier rule does.

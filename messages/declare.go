@@ -63,8 +63,13 @@ func complete(spec *api.QueueSpec) error {
 	return nil
 }
 
-// Declare makes a queue, or gives an existing one a new declaration. Its messages stay.
+// Declare is DeclareAs for a queue that is nobody's.
 func (c *Core) Declare(name string, spec api.QueueSpec) (view api.Queue, created bool, err error) {
+	return c.DeclareAs(Maker{}, name, spec)
+}
+
+// DeclareAs makes a queue, or gives an existing one a new declaration. Its messages and its owner stay.
+func (c *Core) DeclareAs(by Maker, name string, spec api.QueueSpec) (view api.Queue, created bool, err error) {
 	if err := cmp.Or(badName(names.Check("queue", name, "")), complete(&spec)); err != nil {
 		return view, false, err
 	}
@@ -76,6 +81,9 @@ func (c *Core) Declare(name string, spec api.QueueSpec) (view api.Queue, created
 	d := definition{Name: name, Kind: clientQueue, QueueSpec: spec}
 	err = c.do(func(s *state) error {
 		q := s.queues[name]
+		if err := s.admitMaker(by, q); err != nil {
+			return err
+		}
 		switch created = q == nil; {
 		case created && len(s.queues) >= maxQueues:
 			return api.Refused(api.Conflict, "there are %d queues, which is the limit; delete some", maxQueues)
@@ -94,7 +102,11 @@ func (c *Core) Declare(name string, spec api.QueueSpec) (view api.Queue, created
 		if created {
 			q = s.addQueue(s.lastQueue+1, definition{Name: name, Kind: clientQueue})
 		}
-		if !slices.Equal(q.Subscriptions, spec.Subscriptions) {
+		if created || by.Client.Is(q.Owner) && *by.Client != *q.Owner {
+			q.Owner = by.Client
+			c.routes.Store(nil)
+		}
+		if !slices.Equal(q.Subscriptions, spec.Subscriptions) || q.Application != spec.Application {
 			c.routes.Store(nil)
 		}
 		q.touchLanes() // for the application that it fed, if any

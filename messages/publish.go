@@ -159,7 +159,9 @@ func (s *state) resolve(d *draft) error {
 	}
 	if d.Queue != "" {
 		q, err := s.findOwn(d.Queue)
-		d.queues = []*queue{q}
+		if d.queues = []*queue{q}; err == nil && !s.core.settings.Load().takes(q.Owner, q.Application, &d.Envelope) {
+			return api.Refused(api.AccessDenied, "the owner of the queue %q lacks a label of this message, or a right that the queue needs", q.Name)
+		}
 		return err
 	}
 	d.queues = slices.DeleteFunc(d.queues, func(q *queue) bool { return q.deleted })

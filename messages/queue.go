@@ -27,6 +27,7 @@ type definition struct {
 	Kind   kind   `json:"kind"`
 	Paused bool   `json:"paused"`
 	api.QueueSpec
+	Owner *api.Client `json:"owner,omitempty"`
 }
 
 type queue struct {
@@ -93,7 +94,7 @@ func (s *state) find(name string) (*queue, error) {
 	if q := s.queues[name]; q != nil && q.Kind != resultQueue {
 		return q, nil
 	}
-	return nil, errNoQueue(name)
+	return nil, NoQueue(name)
 }
 
 // findOwn returns a queue that clients may send to and receive from.
@@ -101,10 +102,11 @@ func (s *state) findOwn(name string) (*queue, error) {
 	if q := s.queues[name]; q != nil && q.Kind == clientQueue {
 		return q, nil
 	}
-	return nil, errNoQueue(name)
+	return nil, NoQueue(name)
 }
 
-func errNoQueue(name string) error {
+// NoQueue is the error for a queue that is not there.
+func NoQueue(name string) error {
 	return api.Refused(api.NotFound, "there is no queue %.100q; declare it first", name)
 }
 
@@ -194,7 +196,7 @@ func (q *queue) bound() {
 
 func (q *queue) view(now moment) api.Queue {
 	v := api.Queue{
-		Name: q.Name, QueueSpec: q.QueueSpec, Paused: q.Paused, Consumers: q.consumers,
+		Name: q.Name, QueueSpec: q.QueueSpec, Owner: q.Owner, Paused: q.Paused, Consumers: q.consumers,
 		Ready: q.counts[ready], Delayed: q.counts[delayed], Leased: q.counts[leased], Prepared: q.counts[staged] + q.counts[held],
 		Dead: q.counts[dead], Acknowledged: q.acknowledged, Discarded: q.discarded, FilterErrors: q.filterErrors,
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/names"
 )
 
@@ -66,6 +67,8 @@ type routes struct {
 type subscription struct {
 	queue *queue
 	filter
+	owner       *api.Client // the queue's, as is:
+	application string
 }
 
 func (c *Core) currentRoutes() (r *routes, err error) {
@@ -79,7 +82,7 @@ func (c *Core) currentRoutes() (r *routes, err error) {
 		r = &routes{settings: c.settings.Load(), state: s}
 		for _, q := range s.queues {
 			for i, sub := range q.Subscriptions {
-				r.subscriptions.add(sub.Topic, subscription{q, q.filters[i]})
+				r.subscriptions.add(sub.Topic, subscription{q, q.filters[i], q.Owner, q.Application})
 			}
 		}
 		for i, rule := range r.settings.Topics {
@@ -105,7 +108,7 @@ func (c *Core) route(d *draft) error {
 	d.routed, d.queues = r.state, make([]*queue, 0, len(matches))
 	var seen *subject
 	for _, m := range matches {
-		if n := len(d.queues); n > 0 && d.queues[n-1] == m.queue {
+		if n := len(d.queues); n > 0 && d.queues[n-1] == m.queue || !r.settings.takes(m.owner, m.application, &d.Envelope) {
 			continue
 		}
 		takes := m.program == nil

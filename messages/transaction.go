@@ -25,6 +25,7 @@ type Transaction struct {
 	Prepare   string // the name under which it stays open; "" commits it now
 	Timeout   time.Duration
 	OnTimeout string
+	Owner     *api.Client // of a prepared one
 }
 
 // transaction is a prepared one, and its record. Its entries have ordinary
@@ -169,7 +170,7 @@ func (s *state) transact(t *Transaction, drafts []*draft, leases []*lease, now m
 	open.deadline = after(now, cmp.Or(t.Timeout, s.core.settings.Load().TransactionTimeout))
 	open.Prepared = api.Prepared{
 		Name: t.Prepare, Prepared: s.wall(now), Deadline: s.wall(open.deadline), OnTimeout: cmp.Or(t.OnTimeout, api.Rollback),
-		Publishes: len(drafts), Acks: len(leases),
+		Publishes: len(drafts), Acks: len(leases), Owner: t.Owner,
 	}
 	for _, e := range open.entries {
 		switch at := (address{e.id, e.lane.queue.id}); {
@@ -256,11 +257,16 @@ func (c *Core) Forget(name string) (api.Prepared, error) {
 	})
 }
 
+// NoTransaction is the error for a prepared transaction that is not there.
+func NoTransaction(name string) error {
+	return api.Refused(api.NotFound, "no transaction named %.100q is open: it was never prepared, or has been committed or rolled back", name)
+}
+
 func (c *Core) withTransaction(name string, apply func(*state, *transaction) error) (view api.Prepared, err error) {
 	err = c.do(func(s *state) error {
 		t := s.transactions[name]
 		if t == nil {
-			return api.Refused(api.NotFound, "no transaction named %.100q is open: it was never prepared, or has been committed or rolled back", name)
+			return NoTransaction(name)
 		}
 		err := apply(s, t)
 		view = t.Prepared

@@ -20,6 +20,8 @@ import (
 	"github.com/mrb-broker/mrb/engines/process"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/monitor/audit"
+	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/async"
 	"github.com/mrb-broker/mrb/mrb/certs"
 	"github.com/mrb-broker/mrb/mrb/front"
@@ -42,14 +44,17 @@ type broker struct {
 	front   *front.Front
 	async   *async.Runner
 	certs   certs.Store
+	audit   *audit.Log
+	sources access.Sources
 	durable
 
 	started  atomic.Bool
 	stopping atomic.Bool         // set under mu
 	shutdown chan *time.Duration // holds the first request for one
 
-	mu  sync.Mutex // held while a configuration is applied
-	cfg *ini.Config
+	mu    sync.Mutex // held while a configuration is applied
+	cfg   *ini.Config
+	rules *access.Rules
 }
 
 // Serve runs a broker until ctx ends or it is told to shut down.
@@ -84,6 +89,10 @@ func Serve(ctx context.Context, opts Options) error {
 		return err
 	}
 	defer background(b.monitor.Run)()
+	if b.audit, err = audit.New(cfg, func(message string) { b.event(monitor.Fault, "%s", message) }); err != nil {
+		return api.Refused(api.ConfigInvalid, "%v", err)
+	}
+	defer background(b.audit.Run)()
 	return b.run(ctx, data, outside, inside)
 }
 
@@ -122,13 +131,22 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 		return err
 	}
 	b.fleet.LoaderTLS = b.certs.Client
+	b.sources = access.Sources{Salt: data.salt, Audit: b.audit, Engine: b.fleet.ApplicationOf}
+	if b.rules, err = access.New(cfg, b.sources, nil); err != nil {
+		return api.Refused(api.ConfigInvalid, "%v", err)
+	}
+	defer b.rules.Shutdown()
+	if err := b.record("start", "", nil); err != nil {
+		return fmt.Errorf("[AUDIT] has Required: %w", err)
+	}
+	defer func() { _ = b.record("stop", "", err) }() // it is too late to refuse
 	if err := b.openStore(data.path("store")); err != nil {
 		return err
 	}
 	defer background(func(ctx context.Context) { data.keepIDs(ctx, b.router.LastID, b.monitor.Logger()) })()
 	defer background(b.core.Run)()
 	b.async = async.New(b.core, b.router, b.monitor)
-	b.front = &front.Front{Broker: b, Router: b.router, Fleet: b.fleet, Monitor: b.monitor, Messages: b.core, Async: b.async, Certs: &b.certs, Salt: data.salt}
+	b.front = &front.Front{Broker: b, Router: b.router, Fleet: b.fleet, Monitor: b.monitor, Messages: b.core, Async: b.async, Certs: &b.certs, Audit: b.audit}
 	if b.front.Spool, err = spool.Open(data.path("spool"), b.core); err != nil {
 		return err
 	}
@@ -158,7 +176,7 @@ func (b *broker) run(ctx context.Context, data *dataDir, outside, inside net.Lis
 	for running := true; running; {
 		select {
 		case <-b.opts.Reload:
-			tasks.Go(func() { _, _ = b.Reload() }) // the outcome is an event
+			tasks.Go(b.reloadBySignal)
 		case timeout = <-b.shutdown:
 			running = false
 		case <-ctx.Done():
@@ -201,6 +219,15 @@ func (b *broker) Ready() error {
 }
 
 func errShuttingDown() error { return api.Refused(api.ShuttingDown, "the broker is shutting down") }
+
+// record tells the audit log of what the broker does, or has failed to, with no request to do so.
+func (b *broker) record(action, detail string, failure error) error {
+	r := audit.Record{Category: audit.Broker, Action: action, Detail: detail}
+	if failure != nil {
+		r.Outcome = "failed: " + api.AsError(failure).Detail
+	}
+	return b.audit.Write(r)
+}
 
 func (b *broker) event(kind monitor.EventKind, format string, args ...any) {
 	b.monitor.Event(monitor.Event{Kind: kind, Message: fmt.Sprintf(format, args...)})

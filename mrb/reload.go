@@ -8,6 +8,7 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/mrb/access"
 )
 
 // Reload applies mgrb.ini wholly or not at all, and waits for the rolls that this begins.
@@ -20,6 +21,14 @@ func (b *broker) Reload() (api.Reloaded, error) {
 	list := func(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
 	b.event(monitor.Reloaded, "Reloaded. Added: %s. Removed: %s. To roll: %s", list(changes.Added), list(changes.Removed), list(changes.Rolled))
 	return changes, wait()
+}
+
+// reloadBySignal is never refused for want of an audit log, since it may be what mends that.
+func (b *broker) reloadBySignal() {
+	_ = b.record("reload", "by a signal", nil)
+	if _, err := b.Reload(); err != nil {
+		_ = b.record("reload", "by a signal", err)
+	}
 }
 
 // beginReload has every part prepare from the new configuration, and then all commit.
@@ -38,9 +47,18 @@ func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err err
 	if err == nil {
 		commitCerts, err = b.certs.Prepare(cfg.TLS)
 	}
-	var commitMonitor func()
+	var rules *access.Rules
 	if err == nil {
-		commitMonitor, _, err = b.monitor.Prepare(cfg)
+		rules, err = access.New(cfg, b.sources, b.rules)
+	}
+	var commitAudit, abortAudit, commitMonitor func()
+	if err == nil {
+		commitAudit, abortAudit, err = b.audit.Prepare(cfg)
+	}
+	if err == nil {
+		if commitMonitor, _, err = b.monitor.Prepare(cfg); err != nil {
+			abortAudit()
+		}
 	}
 	if err != nil {
 		return changes, nil, api.Refused(api.ConfigInvalid, "%v", err)
@@ -48,6 +66,8 @@ func (b *broker) beginReload() (changes api.Reloaded, wait func() error, err err
 	commitRouter := b.router.Prepare(context.Background(), cfg)
 	commitMonitor()
 	commitCerts()
+	commitAudit()
+	b.rules = rules
 	changes, wait = b.apply(cfg, commitRouter)
 	return changes, wait, nil
 }
@@ -59,8 +79,8 @@ func (b *broker) apply(cfg *ini.Config, commitRouter func()) (api.Reloaded, func
 		b.monitor.Logger().Warn().Msg(warning)
 	}
 	b.front.ReviewTLS()
-	b.front.Configure(cfg)
-	b.core.Configure(storeSettings(cfg))
+	b.front.Configure(cfg, b.rules)
+	b.core.Configure(storeSettings(cfg, b.rules))
 	commitRouter()
 	return b.fleet.Apply(cfg)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mrb-broker/mrb/messages/store"
 	"github.com/mrb-broker/mrb/messages/store/embedded"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/mrb/access"
 )
 
 // durable is the message core on the embedded store.
@@ -34,7 +35,7 @@ func (b *broker) openStore(dir string) error {
 			return opened, nil
 		},
 		NextID: b.router.NextID, SkipIDs: b.router.SkipIDs, Report: b.report,
-	}, storeSettings(b.cfg))
+	}, storeSettings(b.cfg, b.rules))
 	if err := b.core.Open(); errors.Is(err, store.ErrRefused) {
 		return fmt.Errorf("the store in %s cannot be used: %w", dir, err)
 	}
@@ -52,7 +53,7 @@ func (b *broker) report(kind messages.Event, message string) {
 	}[kind]})
 }
 
-func storeSettings(cfg *ini.Config) messages.Settings {
+func storeSettings(cfg *ini.Config, rules *access.Rules) messages.Settings {
 	limitsOf := func(app *ini.Application) messages.RequestLimits {
 		return messages.RequestLimits{MaxAttempts: app.MaxAttempts, RetryDelay: app.RetryDelay, ResultTTL: app.ResultTTL}
 	}
@@ -65,7 +66,7 @@ func storeSettings(cfg *ini.Config) messages.Settings {
 		MaxSize: s.MaxSize, MaxMemory: s.MaxMemory, WarnPercent: s.WarnPercent, RefusePercent: s.RefusePercent,
 		MaxMessageSize: s.MaxMessageSize, DuplicateWindow: s.DuplicateWindow,
 		MaxTransactionSize: s.MaxTransactionSize, MaxTransactions: s.MaxTransactions, TransactionTimeout: s.TransactionTimeout,
-		ReopenDelay: s.ReopenDelay, ReopenCount: s.ReopenCount,
+		ReopenDelay: s.ReopenDelay, ReopenCount: s.ReopenCount, Takes: rules.Takes,
 		Requests: func(application string) messages.RequestLimits {
 			if own, ok := limits[application]; ok {
 				return own

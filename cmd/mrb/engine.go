@@ -24,8 +24,9 @@ The command gets the body on stdin, or in the file {input}, with CGI variables a
 a private folder {tmp}. Its reply is stdout, or the file {output}. Exit code 0 is
 status 200, and any other is 500.
 
-Started by hand, an engine gives PasswordSupervisor from $MRB_PASSWORD, and
-reconnects. On SIGTERM or SIGINT it finishes its requests and ends.`,
+Started by hand, an engine logs in as --user (default supervisor) with
+$MRB_PASSWORD, and reconnects.
+On SIGTERM or SIGINT it finishes its requests and ends.`,
 		Example: `  mrb engine --application echo --echo
   mrb engine --application upper --threads 4 -- tr a-z A-Z
   mrb engine --application pdf --content-type text/plain -- pdftotext {input} {output}`,
@@ -46,7 +47,7 @@ reconnects. On SIGTERM or SIGINT it finishes its requests and ends.`,
 	flags.Var(&maxRunTime, "max-run-time", "kill a run of the command after this long (default none)")
 
 	return c.action(cmd, func(ctx context.Context, args []string) (err error) {
-		opts.Broker, opts.Logf = c.broker, c.note
+		opts.Broker, opts.User, opts.Logf = c.broker, c.user, c.note
 		run.Command, run.MaxRunTime, run.Stderr = args, maxRunTime.value, c.stderr
 		if err := c.checkEngine(opts, run, *isEcho); err != nil {
 			return err
@@ -79,8 +80,6 @@ func (c *cli) checkEngine(opts engine.Options, run command.Options, isEcho bool)
 		return usageError("--threads must be positive, and no more than --max-threads")
 	case opts.Priority < 0 || opts.Priority > maxEnginePriority:
 		return usageError("--priority must be from 1 to %d", maxEnginePriority)
-	case c.user != "" && c.user != api.UserSupervisor:
-		return usageError("an engine registers as %s; leave --user out", api.UserSupervisor)
 	}
 	return nil
 }

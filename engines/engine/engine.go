@@ -43,7 +43,9 @@ type Options struct {
 	TLS *tls.Config
 	// Application is the name to serve; $MRB_APPLICATION by default.
 	Application string
-	// Password is PasswordSupervisor, for an engine started by hand; $MRB_PASSWORD by default.
+	// User is the login of an engine started by hand: one in a group with CanServe, or supervisor by default.
+	User string
+	// Password is that user's; $MRB_PASSWORD by default.
 	Password string
 	// Host is the name that EnginesPriority and the clients map know; the host name by default.
 	Host string
@@ -124,7 +126,7 @@ func (o *Options) complete() (d wire.Dialer, spawned bool, err error) {
 		return d, true, nil
 	}
 	if password := cmp.Or(o.Password, os.Getenv(api.EnvPassword)); password != "" {
-		d.Authorization = wire.Basic(api.UserSupervisor, password)
+		d.Authorization = wire.Basic(cmp.Or(o.User, api.UserSupervisor), password)
 	}
 	d.TLS, err = secure.For(broker, o.TLS)
 	return d, false, err

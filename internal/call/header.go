@@ -33,6 +33,7 @@ const (
 	TTL
 	IdempotencyKey
 	ContentType
+	Label
 )
 
 // FieldOf names the header, in any case.
@@ -49,6 +50,10 @@ func FieldOf(name []byte) Field {
 		return HopByHop
 	case "mrb-request-id", "mrb-engine", "mrb-error", "mrb-pending", "mrb-attempt", "mrb-message-id", "mrb-queue", "mrb-topic", "mrb-publisher":
 		return Reserved
+	case "mrb-user", "mrb-authenticator", "mrb\x7fuser", "mrb\x7fauthenticator": // CGI and WSGI read _ as -
+		return Reserved
+	case "mrb-label":
+		return Label
 	case "connection":
 		return Connection
 	case "upgrade":

@@ -2,16 +2,15 @@
 package access
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/base64"
 	"net/netip"
-	"slices"
-	"strings"
+	"sync"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/names"
+	"github.com/mrb-broker/mrb/monitor/audit"
+	"github.com/mrb-broker/mrb/mrb/access/login"
 )
 
 // Right is what an operation needs.
@@ -24,135 +23,162 @@ const (
 	ReadOwn          // Read, or else the caller's own requests
 	ChangeOwn        // Control, or else the caller's own requests
 	Control          // everything
-	ReadQueues       // Read, or else a spawned engine
-	UseQueues        // Control, or else a spawned engine
+	Serve            // Control, or else CanServe
+	ReadQueues       // Read, or else a member's own queues and transactions
+	UseQueues        // Control, or else the same
+	MakeQueues       // Control, or else CanSubscribe
+	Send             // Control, or else what a member may publish and deliver
 )
+
+func (r Right) reads() bool     { return r == Read || r == ReadOwn || r == ReadQueues }
+func (r Right) messaging() bool { return r >= ReadQueues }
+
+// Sources is what outlives a configuration.
+type Sources struct {
+	Salt   string // secret; under the same one, owners stay the same
+	Audit  *audit.Log
+	Engine func(token string) (application string) // of a spawned engine that runs, or ""
+}
 
 // Rules is the access settings of one configuration. It does not change.
 type Rules struct {
+	Sources
+	logins            *login.Directory
+	ldap              bool
 	supervisor, query string // digests of the passwords; "" for none
-	salt              string
 	trusted           []netip.Prefix
+
+	groups       []*group
+	ungrouped    *audit.Meter
+	claimed      applications    // only members may call these
+	applications map[string]bool // that mgrb.ini declares, by key
+	labels       map[string]ini.Labels
+	grants       sync.Map // api.Client to *grant, for the owners of queues
+
+	mu       sync.Mutex
+	recorded map[arrival]int64 // when a login was last recorded, in Unix seconds
 }
 
-// New returns cfg's rules. Under the same salt, which is secret, owners stay the same.
-func New(cfg *ini.Config, salt string) *Rules {
-	r := &Rules{salt: salt, trusted: cfg.TrustedProxies}
+// New returns cfg's rules. Failed logins are remembered from previous, which may be nil.
+func New(cfg *ini.Config, from Sources, previous *Rules) (*Rules, error) {
+	r := &Rules{
+		Sources: from, trusted: cfg.TrustedProxies, ldap: cfg.Login.LDAP.URL != "", ungrouped: from.Audit.Meter("", ""),
+		claimed: applications{}, applications: map[string]bool{}, labels: map[string]ini.Labels{}, recorded: map[arrival]int64{},
+	}
 	if cfg.PasswordSupervisor != "" {
 		r.supervisor = r.digest(cfg.PasswordSupervisor)
 	}
 	if cfg.PasswordQuery != "" {
 		r.query = r.digest(cfg.PasswordQuery)
 	}
-	return r
+	for _, app := range cfg.Applications {
+		r.applications[names.Key(app.Name)] = true
+	}
+	for name, labels := range cfg.Labels {
+		if r.labels[name] = labels; r.applications[names.Key(name)] {
+			r.labels[names.Key(name)] = labels
+		}
+	}
+	for _, g := range cfg.Groups {
+		r.groups = append(r.groups, &group{g, applications{}.with(g.CanCall), applications{}.with(g.CanServe), from.Audit.Meter("", g.Name)})
+		r.claimed.with(g.CanCall)
+	}
+	var failures *login.Directory
+	if previous != nil {
+		failures = previous.logins
+	}
+	var err error
+	r.logins, err = login.New(cfg, failures)
+	return r, err
 }
 
 func (r *Rules) digest(text string) string {
-	sum := sha256.Sum256([]byte(r.salt + text))
+	sum := sha256.Sum256([]byte(r.Salt + text))
 	return string(sum[:])
 }
 
-// Identity is what an Authorization header says.
-type Identity struct {
-	User  string
-	Owner string // equal for the same name and password, and shows neither
-	Token string // a bearer token, which may be a spawned engine's
-	// Application is that engine's, once the caller has checked the token.
-	Application string
+// Shutdown ends the checks of logins, under these rules and all before them.
+func (r *Rules) Shutdown() { r.logins.Shutdown() }
 
-	supervisor, query bool
-	brokers           bool
+// HasGroups reports whether there is any client group.
+func (r *Rules) HasGroups() bool { return len(r.groups) > 0 }
+
+// Permit is a caller's leave to begin one operation. Its methods judge what the operation then asks for.
+type Permit struct {
+	*Caller
+	// Requests is whose requests it may touch; "" for everyone's.
+	Requests string
+	// Confined holds it to what its groups grant, and to its own queues and transactions.
+	Confined bool
 }
 
-// IsBrokers reports whether the credentials hold one of the broker's passwords,
-// with one of its user names or with none. No engine may see them.
-func (id Identity) IsBrokers() bool { return id.brokers }
-
-const longestUser = 64
-
-// Identify reads an Authorization value. One that it does not understand is nobody's.
-func (r *Rules) Identify(authorization []byte) Identity {
-	scheme, value, _ := bytes.Cut(authorization, []byte(" "))
-	value = bytes.TrimSpace(value)
-	if bytes.EqualFold(scheme, []byte("Bearer")) {
-		return Identity{Token: string(value)}
-	}
-	pair, err := base64.StdEncoding.AppendDecode(nil, value)
-	user, password, _ := bytes.Cut(pair, []byte(":"))
-	if !bytes.EqualFold(scheme, []byte("Basic")) || err != nil || len(password) == 0 {
-		return Identity{} // a name alone proves nothing, and may itself be an API key
-	}
-	id := Identity{User: string(user[:min(len(user), longestUser)]), Owner: r.digest(string(pair))}
-	if id.User == api.UserSupervisor || id.User == api.UserQuery || id.User == "" {
-		given := []byte(r.digest(string(password)))
-		supervisor := subtle.ConstantTimeCompare(given, []byte(r.supervisor)) == 1
-		query := subtle.ConstantTimeCompare(given, []byte(r.query)) == 1
-		id.supervisor, id.query = supervisor && id.User == api.UserSupervisor, query && id.User == api.UserQuery
-		if id.brokers = supervisor || query; id.brokers {
-			id.Owner = r.digest(id.User) // owners are stored, and nothing made from these passwords may be
-		}
-	}
-	return id
-}
-
-// Origin is where a request comes from, as far as the request shows.
-type Origin struct {
-	Peer      netip.Addr
-	Host      string // the Host header, without its port
-	Forwarded bool   // it has a forwarding header
-	CrossSite bool   // another origin's page sent it
-}
-
-// local is true only of a program on this host, or of the broker's own page there.
-func (o Origin) local() bool {
-	host, _ := netip.ParseAddr(o.Host)
-	return o.Peer.IsLoopback() && !o.Forwarded && !o.CrossSite && (host.IsLoopback() || strings.EqualFold(o.Host, "localhost"))
-}
-
-// Check returns an error unless the caller has the right. If it has that only
-// over its own requests, owner says whose they are.
-func (r *Rules) Check(id Identity, from Origin, need Right) (owner string, err *api.Error) {
-	reads := need == Read || need == ReadOwn || need == ReadQueues
-	guarded := r.supervisor != "" || reads && r.query != ""
+// Permit returns an error unless the caller has the right.
+func (c *Caller) Permit(from *Origin, need Right) (Permit, *api.Error) {
+	r, all := c.rules, Permit{Caller: c}
+	guarded := r.supervisor != "" || need.reads() && r.query != ""
+	own, grouped := need == ReadOwn || need == ChangeOwn, r.HasGroups() && (need.messaging() || need == Serve)
+	// Whoever logs in to what groups govern acts as that client, even where it could do all without.
+	named := grouped && (c.verified() || c.failure != nil) && c.User != api.UserSupervisor
 	switch {
 	case need == Public:
-		return "", nil
-	case from.CrossSite && !reads: // a browser adds the password to any page's request
-		return "", api.Refused(api.AccessDenied, "another origin's page cannot control the broker")
-	case id.supervisor, id.query && reads, !guarded && from.local(), id.Application != "" && (need == ReadQueues || need == UseQueues):
-		return "", nil
-	case id.query:
-		return "", api.Refused(api.AccessDenied, "PasswordQuery only reads; this needs the user %s with PasswordSupervisor", api.UserSupervisor)
-	case guarded && (id.User == api.UserSupervisor || id.User == api.UserQuery):
-		return "", api.Refused(api.Authentication, "the password of the user %s is wrong", id.User)
-	case id.Owner != "" && (need == ReadOwn || need == ChangeOwn):
-		return id.Owner, nil
+		return all, nil
+	case from.CrossSite && !need.reads(): // a browser adds the password to any page's request
+		return all, api.Refused(api.AccessDenied, "another origin's page cannot control the broker")
+	case c.is(api.UserSupervisor), c.is(api.UserQuery) && need.reads(), !guarded && from.local() && (!named || c.is(api.UserQuery)):
+		return all, nil
+	case need.messaging() && !grouped && c.client.Authenticator == byEngine:
+		return all, nil
+	case c.failure != nil && (c.claimed || c.lost || !own || c.undecided()):
+		return all, c.failure
+	case grouped && !from.CrossSite && c.has(need):
+		return Permit{Caller: c, Confined: true}, nil
+	case c.is(api.UserQuery):
+		return all, api.Refused(api.AccessDenied, "PasswordQuery only reads; this needs the user %s with PasswordSupervisor", api.UserSupervisor)
+	case own && c.Owner != "":
+		return Permit{Caller: c, Requests: c.Owner}, nil
+	case grouped:
+		return all, c.denial(need.wanted(), func(g *grant) bool { return g.has(need) })
 	case !guarded:
-		return "", api.Refused(api.AccessDenied, "without PasswordSupervisor, only a caller on the broker's host may do this, directly and through localhost; set that password in mgrb.ini")
-	case reads && r.query != "":
-		return "", api.Refused(api.Authentication, "this needs the user %s with PasswordQuery, or %s with PasswordSupervisor", api.UserQuery, api.UserSupervisor)
+		return all, api.Refused(api.AccessDenied, "without PasswordSupervisor, only a caller on the broker's host may do this, directly and through localhost; set that password in mgrb.ini")
+	case need.reads() && r.query != "":
+		return all, api.Refused(c.refusal(), "this needs the user %s with PasswordQuery, or %s with PasswordSupervisor", api.UserQuery, api.UserSupervisor)
 	}
-	return "", api.Refused(api.Authentication, "this needs the user %s with PasswordSupervisor", api.UserSupervisor)
+	return all, api.Refused(c.refusal(), "this needs the user %s with PasswordSupervisor", api.UserSupervisor)
 }
 
-// Trusts reports whether the address is one of TrustedProxies.
-func (r *Rules) Trusts(address netip.Addr) bool {
-	return slices.ContainsFunc(r.trusted, func(p netip.Prefix) bool { return p.Contains(address) })
+// wanted names what a member needs for the right.
+func (r Right) wanted() string {
+	switch r {
+	case Serve:
+		return "CanServe"
+	case MakeQueues:
+		return "CanSubscribe"
+	}
+	return "CanPublish, CanDeliver or CanSubscribe"
 }
 
-// Client returns the requester's address: the last one in X-Forwarded-For that a
-// trusted proxy vouches for.
-func (r *Rules) Client(peer netip.Addr, forwardedFor []byte) netip.Addr {
-	for len(forwardedFor) > 0 && r.Trusts(peer) {
-		comma := bytes.LastIndexByte(forwardedFor, ',')
-		hop := string(bytes.TrimSpace(forwardedFor[comma+1:]))
-		address, err := netip.ParseAddr(hop)
-		if withPort, portErr := netip.ParseAddrPort(hop); portErr == nil {
-			address = withPort.Addr()
-		} else if err != nil {
-			break
-		}
-		peer, forwardedFor = address.Unmap().WithZone(""), forwardedFor[:max(comma, 0)]
+// MayCall returns an error unless the caller may call the application.
+func (c *Caller) MayCall(application string) *api.Error {
+	switch claimed := c.rules.claimed.has(application); {
+	case c.failure != nil && (claimed || c.lost || c.claimed && c.undecided()):
+		return c.failure
+	case !claimed || c.is(api.UserSupervisor) || c.caller(application) != nil:
+		return nil
 	}
-	return peer
+	return c.denial("CanCall for the application "+quote(application), func(g *grant) bool { return g.caller(application) != nil })
+}
+
+// MayServe returns an error unless the caller may register an engine of the application.
+func (p Permit) MayServe(application string) *api.Error {
+	return p.require("CanServe for the application ", application, func(g *grant) bool {
+		return g.first(func(g *group) bool { return g.serves.has(application) }) != nil
+	})
+}
+
+// require returns a denial if the caller is confined, and its grant fails the test.
+func (p Permit) require(right, subject string, holds func(*grant) bool) *api.Error {
+	if !p.Confined || holds(&p.grant) {
+		return nil
+	}
+	return p.denial(right+quote(subject), holds)
 }

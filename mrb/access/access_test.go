@@ -4,29 +4,93 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/wire"
+	"github.com/mrb-broker/mrb/monitor/audit"
 )
 
+func rulesOf(t *testing.T, cfg *ini.Config) *Rules {
+	t.Helper()
+	log, err := audit.New(cfg, func(string) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := New(cfg, Sources{Salt: "salt", Audit: log, Engine: func(string) string { return "" }}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Shutdown)
+	return r
+}
+
 func TestOnlyALocalCallerControlsAnOpenBroker(t *testing.T) {
-	rules := New(new(ini.Config), "salt")
+	rules := rulesOf(t, new(ini.Config))
 	for c, allowed := range map[[2]string]bool{
 		{"127.0.0.1", "LOCALHOST"}: true, {"::1", "::1"}: true, {"127.0.0.2", "127.0.0.1"}: true,
 		{"192.0.2.1", "localhost"}: false, {"127.0.0.1", "localhost.example.test"}: false, {"127.0.0.1", "0.0.0.0"}: false, {"127.0.0.1", ""}: false,
 	} {
 		// No password is set, so no password is the right one.
-		id := rules.Identify([]byte(wire.Basic("supervisor", "any")))
-		if _, err := rules.Check(id, Origin{Peer: netip.MustParseAddr(c[0]), Host: c[1]}, Control); (err == nil) != allowed || id.IsBrokers() {
+		shown := Shown{Origin: Origin{Peer: netip.MustParseAddr(c[0]), Host: c[1]}, Authorization: []byte(wire.Basic("supervisor", "any"))}
+		if p, err := new(Session).Permit(t.Context(), rules, &shown, Control); (err == nil) != allowed || p.Secret() {
 			t.Errorf("from %s to %q: %v", c[0], c[1], err)
 		}
 	}
 }
 
 func TestANameAloneIsNobody(t *testing.T) {
-	rules := New(new(ini.Config), "salt")
+	rules := rulesOf(t, new(ini.Config))
 	for _, value := range []string{wire.Basic("an API key", ""), "Basic !!!", "Basic", "Digest YTpi", ""} {
-		if id := rules.Identify([]byte(value)); id != (Identity{}) {
-			t.Errorf("%q is %+v", value, id)
+		if v := rules.judge(t.Context(), []byte(value), netip.Addr{}, true); v != (verdict{}) {
+			t.Errorf("%q is %+v", value, v)
+		}
+	}
+}
+
+func TestANameMeansOneKindOfClient(t *testing.T) {
+	cfg := &ini.Config{Applications: []*ini.Application{{Name: "reports"}}}
+	users := []string{"ann", "reports", "CN=till"}
+	cfg.Labels = map[string]ini.Labels{"ann": 1, "reports": 2, "CN=till": 4}
+	cfg.Groups = []*ini.Group{
+		{Name: "named ", Users: users}, {Name: "ldap ", Users: users, Authenticators: []string{"ldap"}},
+		{Name: "mixed ", Users: users, Authenticators: []string{"ldap", "engine"}}, {Name: "issued ", Authenticators: []string{"CN=CA"}}, {Name: "open"},
+	}
+	rules := rulesOf(t, cfg)
+	type want struct {
+		groups string
+		labels ini.Labels
+	}
+	for who, want := range map[[2]string]want{
+		{"ann", "users"}: {"named open", 1}, {"ann", "ldap"}: {"named ldap mixed open", 1}, {"ann", ""}: {"open", 0},
+		{"Reports", "engine"}: {"named mixed open", 2}, {"reports", "ldap"}: {"ldap open", 0}, {"reports", "users"}: {"open", 0},
+		{"CN=till", "CN=CA"}: {"named issued open", 4}, {"CN=till", "ldap"}: {"open", 0}, {"ann", "CN=CA"}: {"issued open", 0},
+	} {
+		g, groups := rules.grantOf(api.Client{User: who[0], Authenticator: who[1], Channel: api.Encrypted}), ""
+		for _, group := range g.groups {
+			groups += group.Name
+		}
+		if groups != want.groups || g.labels != want.labels {
+			t.Errorf("%q: in %q with the labels %b, want %v", who, groups, g.labels, want)
+		}
+	}
+}
+
+func TestOnlyATrustedProxyIsBelievedOfTLS(t *testing.T) {
+	cfg := new(ini.Config)
+	cfg.TrustedProxies = []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+	rules := rulesOf(t, cfg)
+	for _, c := range []struct {
+		peer, proto string
+		encrypted   bool
+		want        api.Channel
+	}{
+		{"10.0.0.1", "https", false, api.Encrypted}, {"10.0.0.1", "http", true, api.Plain}, {"10.0.0.1", "https, http", false, api.Plain},
+		{"192.0.2.1", "https", false, api.Plain}, {"192.0.2.1", "http", true, api.Encrypted}, {"192.0.2.1", "", false, api.Plain},
+		{"127.0.0.1", "", false, api.Local}, {"127.0.0.1", "https", false, api.Plain},
+	} {
+		o := Origin{Peer: netip.MustParseAddr(c.peer), Encrypted: c.encrypted, Forwarded: c.proto != "", ForwardedProto: []byte(c.proto)}
+		if got := rules.channel(&o); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }
@@ -38,7 +102,7 @@ func TestClientIsTheLastAddressThatAProxyVouchesFor(t *testing.T) {
 		"": "10.0.0.1", "unknown": "10.0.0.1", "192.0.2.1, ": "10.0.0.1", "192.0.2.1,junk,10.0.0.2": "10.0.0.2",
 		"192.0.2.66, 192.0.2.1, 10.0.0.2": "192.0.2.1", "192.0.2.1:4711": "192.0.2.1", "::ffff:192.0.2.1": "192.0.2.1", "[2001:db8::1]:80": "2001:db8::1",
 	} {
-		if got := New(cfg, "salt").Client(netip.MustParseAddr("10.0.0.1"), []byte(forwarded)); got.String() != want {
+		if got := rulesOf(t, cfg).Client(netip.MustParseAddr("10.0.0.1"), []byte(forwarded)); got.String() != want {
 			t.Errorf("%q: got %v, want %s", forwarded, got, want)
 		}
 	}

@@ -41,7 +41,7 @@ func (f *Front) admitPlain(ctx *fasthttp.RequestCtx) *api.Error {
 	switch {
 	case !c.onThisHost:
 		return api.Refused(api.BadRequest, "this broker takes only TLS from other hosts; write its address with https:// or tls://")
-	case c.inside && !originOf(ctx).Forwarded, bearer && f.Fleet.ApplicationOf(string(token)) != "":
+	case c.inside && !isForwarded(ctx.Request.Header.RawHeaders()), bearer && f.Fleet.ApplicationOf(string(token)) != "":
 		return nil
 	case !f.Certs.Current().Required():
 		c.excused.Store(true)

@@ -88,7 +88,8 @@ func (f *Front) adopt(accepted net.Conn, inside bool) *conn {
 	c.peer.address = from.Addr().Unmap().WithZone("")
 	to, _ := netip.ParseAddrPort(c.LocalAddr().String())
 	c.onThisHost = c.peer.address.IsLoopback() || from.Addr() == to.Addr()
-	c.peer.text = c.peer.address.String()
+	c.peer.text, c.peer.conn = c.peer.address.String(), c
+	c.recordConnection("connect")
 	c.exchange = exchange{conn: c, step: make(chan struct{}, 2)}
 	c.timer = time.AfterFunc(time.Hour, c.peek)
 	f.open.Add(1)
@@ -129,6 +130,7 @@ func (c *conn) Close() (err error) {
 			_, _ = io.Copy(io.Discard, c.socket)
 		}
 		c.timer.Stop()
+		c.recordConnection("disconnect")
 		err = c.Conn.Close()
 		c.front.mu.Lock()
 		delete(c.front.conns, c)

@@ -20,23 +20,12 @@ type peer struct {
 	text    string
 	https   bool
 
-	// A link's, by its upgrade.
-	fixed  access.Identity
-	origin access.Origin
-	sender sender
+	conn *conn
 
-	// The last Authorization value, since a connection repeats it.
-	rules         *access.Rules
-	authorization []byte
-	identity      access.Identity
-}
-
-func (p *peer) identify(rules *access.Rules, authorization []byte) access.Identity {
-	if p.rules != rules || !bytes.Equal(p.authorization, authorization) {
-		p.rules, p.authorization = rules, append(p.authorization[:0], authorization...)
-		p.identity = rules.Identify(authorization)
-	}
-	return p.identity
+	shown       access.Shown // by its last request, or by a link's upgrade
+	session     access.Session
+	stray       access.Session // for an Authorization that does not name the caller
+	application string         // of its last call
 }
 
 // head is a request without its body, as a requester sent it.
@@ -83,12 +72,12 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 		return err
 	}
 	h.copyTo(q)
-	id := from.fixed
+	authorizations := make([][]byte, 0, maxAuthorizations)
 	var connection, upgrade []byte
 	var forwarded forwarding
 	for name, value := range h.header.All() {
 		switch field := call.FieldOf(name); field {
-		case call.HopByHop, call.Reserved, call.ContentLength:
+		case call.HopByHop, call.Reserved, call.ContentLength, call.Label:
 			continue
 		case call.Connection:
 			connection = call.JoinValues(connection, value)
@@ -102,14 +91,8 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 			}
 			continue
 		case call.Authorization:
-			given := from.identify(rules, value)
-			if h.http {
-				id = given
-			}
-			if given.IsBrokers() {
-				continue
-			}
-			h.credential = value
+			authorizations = append(authorizations, value)
+			continue
 		case call.IdempotencyKey:
 			h.key = string(value)
 		case call.Prefer:
@@ -147,7 +130,9 @@ func describe(q *router.Request, rules *access.Rules, from *peer, h *head) *api.
 		q.Upgrade = h.http && bytes.EqualFold(upgrade, []byte("websocket"))
 	}
 	q.Header = forwarded.appendTo(q.Header, from, h.prefix)
-	q.Caller = router.Caller{Address: rules.Client(from.address, forwarded.clients), User: id.User, Owner: id.Owner}
+	if err := from.admitCall(q, rules, h, authorizations, &forwarded); err != nil {
+		return err
+	}
 	if size := len(q.Method) + len(q.URI) + len(q.Header); size > wire.MaxReplyHeader {
 		return api.Refused(api.HeaderTooLarge, "the program and headers take %d bytes; send less, or move it to the body", size)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/monitor/metrics"
 	"github.com/mrb-broker/mrb/mrb/access"
 )
@@ -61,23 +62,23 @@ func controlEndpoints() []endpoint {
 		{get, "/api/contexts", access.Read, (*Front).contexts, lists[api.Context]("List the open contexts", "engine")},
 		{get, "/api/load", access.Read, (*Front).load, gives[api.Load]("Count the requests since the start", "application")},
 		{get, "/api/store", access.Read, (*Front).storeStatus, gives[api.Store]("Show the store and its budgets")},
-		{get, "/api/backup", access.Control, (*Front).backup, streams(backupType, "Copy the store while it is in use")},
-		{get, "/api/logs", access.Read, (*Front).logs, lists[api.Line]("List recent messages and output", "engine", "wait")},
+		{get, "/api/backup", access.Control, (*Front).backup, streams(backupType, "Copy the store while it is in use").audited(audit.Broker)},
+		{get, "/api/logs", access.Read, (*Front).logs, lists[api.Line]("List recent messages and output", "engine", "wait").lasting()},
 		{get, "/api/requests/{id}", access.ReadOwn, (*Front).request, gives[api.Request]("Show a request")},
-		{http.MethodPatch, "/api/requests/{id}", access.ChangeOwn, (*Front).prioritize, gives[api.Request]("Change a pending request's priority").takes(api.RequestChange{})},
-		{http.MethodDelete, "/api/requests/{id}", access.ChangeOwn, (*Front).clear, gives[api.Request]("Remove or cancel a request")},
-		{http.MethodDelete, "/api/contexts/{number}", access.Control, (*Front).closeContext, gives[api.Context]("Close a context")},
-		{post, "/api/applications/{name}/start", access.Control, (*Front).start, gives[api.Engine]("Start one more engine").takes(startBody{})},
-		{post, "/api/applications/{name}/restart", access.Control, (*Front).restart, gives[api.Application]("Replace the engines, one at a time")},
-		{post, "/api/applications/{name}/stop", access.Control, (*Front).stopApplication, gives[api.Application]("End the engines", "timeout")},
-		{post, "/api/applications/{name}/pause", access.Control, (*Front).pause, gives[api.Application]("Hold requests in the queue")},
-		{post, "/api/applications/{name}/resume", access.Control, (*Front).resumeApplication, gives[api.Application]("Undo a pause")},
-		{post, "/api/engines/{id}/drain", access.Control, (*Front).drain, gives[api.Engine]("Keep new work from an engine")},
-		{post, "/api/engines/{id}/resume", access.Control, (*Front).resumeEngine, gives[api.Engine]("Undo a drain")},
-		{post, "/api/engines/{id}/stop", access.Control, (*Front).stopEngine, gives[api.Engine]("End an engine", "timeout")},
-		{post, "/api/reload", access.Control, (*Front).reload, gives[api.Reloaded]("Read mgrb.ini again")},
-		{post, "/api/shutdown", access.Control, (*Front).shutdown, gives[struct{}]("Begin the shutdown", "timeout").accepted()},
-		{post, "/api/trap", access.Control, (*Front).trap, gives[api.Page[api.TrapResult]]("Send a test trap")},
+		{http.MethodPatch, "/api/requests/{id}", access.ChangeOwn, (*Front).prioritize, gives[api.Request]("Change a pending request's priority").takes(api.RequestChange{}).audited(audit.Requests)},
+		{http.MethodDelete, "/api/requests/{id}", access.ChangeOwn, (*Front).clear, gives[api.Request]("Remove or cancel a request").audited(audit.Requests)},
+		{http.MethodDelete, "/api/contexts/{number}", access.Control, (*Front).closeContext, gives[api.Context]("Close a context").audited(audit.Requests)},
+		{post, "/api/applications/{name}/start", access.Control, (*Front).start, gives[api.Engine]("Start one more engine").takes(startBody{}).audited(audit.Engines)},
+		{post, "/api/applications/{name}/restart", access.Control, (*Front).restart, gives[api.Application]("Replace the engines, one at a time").audited(audit.Engines)},
+		{post, "/api/applications/{name}/stop", access.Control, (*Front).stopApplication, gives[api.Application]("End the engines", "timeout").audited(audit.Engines)},
+		{post, "/api/applications/{name}/pause", access.Control, (*Front).pause, gives[api.Application]("Hold requests in the queue").audited(audit.Engines)},
+		{post, "/api/applications/{name}/resume", access.Control, (*Front).resumeApplication, gives[api.Application]("Undo a pause").audited(audit.Engines)},
+		{post, "/api/engines/{id}/drain", access.Control, (*Front).drain, gives[api.Engine]("Keep new work from an engine").audited(audit.Engines)},
+		{post, "/api/engines/{id}/resume", access.Control, (*Front).resumeEngine, gives[api.Engine]("Undo a drain").audited(audit.Engines)},
+		{post, "/api/engines/{id}/stop", access.Control, (*Front).stopEngine, gives[api.Engine]("End an engine", "timeout").audited(audit.Engines)},
+		{post, "/api/reload", access.Control, (*Front).reload, gives[api.Reloaded]("Read mgrb.ini again").audited(audit.Broker)},
+		{post, "/api/shutdown", access.Control, (*Front).shutdown, gives[struct{}]("Begin the shutdown", "timeout").accepted().audited(audit.Broker)},
+		{post, "/api/trap", access.Control, (*Front).trap, gives[api.Page[api.TrapResult]]("Send a test trap").audited(audit.Broker)},
 	}
 }
 

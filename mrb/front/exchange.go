@@ -10,6 +10,7 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
 	"github.com/mrb-broker/mrb/internal/flow"
+	"github.com/mrb-broker/mrb/mrb/access"
 )
 
 // exchange is the Sink of an HTTP request. A connection has one, and uses it for each request.
@@ -123,7 +124,11 @@ func (x *exchange) streamUntilClose() {
 func (x *exchange) switchProtocols() {
 	x.ctx.Response.Header.Set("Connection", "Upgrade")
 	x.ctx.Response.Header.Set("Upgrade", "websocket")
-	splice(x.ctx, x.tunnel)
+	from, tunnel := &x.conn.peer, x.tunnel
+	application := from.application
+	defer x.conn.front.guard(from.standing(), application,
+		func(c *access.Caller) *api.Error { return c.MayCall(application) }, func(*api.Error) { tunnel.Close() })()
+	splice(x.ctx, tunnel)
 }
 
 // splice sends the response's head, and then passes bytes both ways until either end closes.

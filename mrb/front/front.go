@@ -20,6 +20,7 @@ import (
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/messages"
 	"github.com/mrb-broker/mrb/monitor"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/async"
 	"github.com/mrb-broker/mrb/mrb/certs"
@@ -57,7 +58,7 @@ type Front struct {
 	Messages *messages.Core
 	Async    *async.Runner
 	Certs    *certs.Store
-	Salt     string // keeps owners the same across restarts
+	Audit    *audit.Log
 
 	settings        atomic.Pointer[settings]
 	ctx             context.Context // of Serve
@@ -75,6 +76,7 @@ type Front struct {
 // settings is the part of one configuration that requests read.
 type settings struct {
 	rules        *access.Rules
+	superseded   chan struct{} // closed by the next
 	requestLimit spool.Limit
 	messageLimit spool.Limit
 	waitForRoom  time.Duration
@@ -82,14 +84,17 @@ type settings struct {
 	insidePort   int
 }
 
-// Configure applies cfg to the requests that arrive from now on.
-func (f *Front) Configure(cfg *ini.Config) {
-	f.settings.Store(&settings{
-		rules: access.New(cfg, f.Salt), waitForRoom: cfg.Store.WaitForRoom,
+// Configure applies cfg to the requests that arrive from now on, and its rules to those that last too.
+func (f *Front) Configure(cfg *ini.Config, rules *access.Rules) {
+	old := f.settings.Swap(&settings{
+		rules: rules, superseded: make(chan struct{}), waitForRoom: cfg.Store.WaitForRoom,
 		requestLimit: spool.Limit{Size: cfg.MaxRequestSize, Name: "MaxRequestSize"},
 		messageLimit: spool.Limit{Size: cfg.Store.MaxMessageSize, Name: "MaxMessageSize"},
 		commTimeout:  cfg.CommTimeout, insidePort: cfg.BrokerPort + 1,
 	})
+	if old != nil {
+		close(old.superseded)
+	}
 }
 
 // Serve answers requesters on outside and everyone else on inside, until ctx ends

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/mrb/access"
 )
 
@@ -20,6 +21,8 @@ type usage struct {
 	status      int
 	mediaType   string // of a reply that is not JSON
 	carries     cargo
+	category    audit.Category // of one that changes something
+	lasts       bool           // it goes on only while its caller has the right
 	// quick begins the operation without a goroutine of its own, or reports that it cannot.
 	quick func(*Front, *operation) bool
 }
@@ -36,6 +39,16 @@ func streams(mediaType, summary string, query ...string) usage {
 	return usage{summary: summary, query: query, mediaType: mediaType, status: http.StatusOK}
 }
 
+func (u usage) audited(as audit.Category) usage {
+	u.category = as
+	return u
+}
+
+func (u usage) lasting() usage {
+	u.lasts = true
+	return u
+}
+
 func (u usage) carrying(c cargo) usage {
 	u.carries = c
 	return u
@@ -43,7 +56,7 @@ func (u usage) carrying(c cargo) usage {
 
 func (u usage) publishes(to destination) usage {
 	u.quick = to.quick
-	return u.carrying(oneMessage)
+	return u.carrying(oneMessage).audited(audit.Messages)
 }
 
 func gives[Reply any](summary string, query ...string) usage {
@@ -93,8 +106,10 @@ func whoMay(right access.Right) string {
 		access.ReadOwn:    "For the users query and supervisor. Any other name and password see the requests that were sent with them.",
 		access.ChangeOwn:  "For the user supervisor, or the name and password that the request was sent with.",
 		access.Control:    "For the user supervisor.",
-		access.ReadQueues: "For the users query and supervisor, and for spawned engines.",
-		access.UseQueues:  "For the user supervisor, and for spawned engines.",
+		access.ReadQueues: "For the users query and supervisor. A group's member sees its own. Without groups, for spawned engines too.",
+		access.UseQueues:  "For the user supervisor, and for the member that made it. Without groups, for spawned engines too.",
+		access.MakeQueues: "For the user supervisor, and for members with CanSubscribe. Without groups, for spawned engines too.",
+		access.Send:       "For the user supervisor, and for members with CanPublish or CanDeliver. Without groups, for spawned engines too.",
 	}[right]
 }
 

@@ -2,7 +2,6 @@ package front
 
 import (
 	"bytes"
-	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/wire"
-	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/spool"
 )
 
@@ -20,19 +18,18 @@ import (
 // serveInside is the port after BrokerPort.
 func (f *Front) serveInside(ctx *fasthttp.RequestCtx) {
 	if path, _, _ := bytes.Cut(requestTarget(ctx), []byte("?")); string(path) != wire.Path {
-		f.operate(ctx, f.inside, originOf(ctx))
+		f.operate(ctx, f.inside)
 	} else if err := f.upgradeInside(ctx); err != nil {
 		refuse(ctx, err)
 	}
 }
 
-func (f *Front) operate(ctx *fasthttp.RequestCtx, among *endpoints, origin access.Origin) {
+func (f *Front) operate(ctx *fasthttp.RequestCtx, among *endpoints) {
 	s, c := f.settings.Load(), connOf(ctx)
 	h := head{method: ctx.Method(), uri: requestTarget(ctx), header: ctx.Request.Header.RawHeaders()}
-	id := f.identify(c.peer.identify(s.rules, ctx.Request.Header.Peek("Authorization")))
-	op, allowed, err := f.find(among, &h, c.peer.senderAs(id, s.rules, ctx.Request.Header.Peek("X-Forwarded-For")))
+	op, allowed, err := f.find(among, &h)
 	if err == nil {
-		op.owner, err = s.rules.Check(id, origin, op.endpoint.right)
+		err = op.authorize(readOrigin(ctx), s.rules)
 	}
 	if body, size := requestBody(ctx); err == nil && size != 0 {
 		err = f.Spool.Read(op.content, body, size, s.bodyLimit(op.endpoint))
@@ -48,29 +45,8 @@ func (f *Front) operate(ctx *fasthttp.RequestCtx, among *endpoints, origin acces
 	}
 }
 
-// identify adds the application of a spawned engine's token.
-func (f *Front) identify(id access.Identity) access.Identity {
-	if id.Token != "" {
-		id.Application = f.Fleet.ApplicationOf(id.Token)
-	}
-	return id
-}
-
-func (p *peer) senderAs(id access.Identity, rules *access.Rules, forwardedFor []byte) sender {
-	s := sender{address: p.text}
-	if client := rules.Client(p.address, forwardedFor); client != p.address {
-		s.address = client.String()
-	}
-	if id.Application != "" {
-		s.name = "application " + id.Application
-	}
-	s.name = cmp.Or(s.name, id.User, s.address)
-	s.key = cmp.Or(id.Owner, s.name)
-	return s
-}
-
 // find returns the operation that h asks for, or else any other methods that its path takes.
-func (f *Front) find(among *endpoints, h *head, from sender) (op *operation, allowed []string, err *api.Error) {
+func (f *Front) find(among *endpoints, h *head) (op *operation, allowed []string, err *api.Error) {
 	target, args, _ := bytes.Cut(h.uri, []byte("?"))
 	path := string(target)
 	for i := range among.list {
@@ -87,7 +63,7 @@ func (f *Front) find(among *endpoints, h *head, from sender) (op *operation, all
 			return nil, nil, api.Refused(api.BadRequest, "%v", err)
 		}
 		op = f.newOperation(e)
-		op.parameter, op.args, op.header, op.from = parameter, slices.Clone(args), slices.Clone(h.header), from
+		op.parameter, op.args, op.header = parameter, slices.Clone(args), slices.Clone(h.header)
 		return op, nil, nil
 	}
 	if allowed == nil {
@@ -109,26 +85,19 @@ func (s *settings) bodyLimit(e *endpoint) spool.Limit {
 	return spool.Limit{Size: maxOperationBody, Name: "an operation's limit"}
 }
 
-// originOf reads what a request shows of where it comes from.
-func originOf(ctx *fasthttp.RequestCtx) access.Origin {
-	h := &ctx.Request.Header
-	o := access.Origin{Peer: connOf(ctx).peer.address, Host: hostOf(ctx)}
-	for name := range h.All() {
-		name := string(name)
-		o.Forwarded = o.Forwarded || name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-")
-	}
-	if site := string(h.Peek("Sec-Fetch-Site")); site != "" {
+// readOrigin has the connection show its request, with what tells a browser's from a program's.
+func readOrigin(ctx *fasthttp.RequestCtx) *peer {
+	c, h := connOf(ctx), &ctx.Request.Header
+	c.peer.readShown(h.RawHeaders())
+	o, site, origin := &c.peer.shown.Origin, string(h.Peek("Sec-Fetch-Site")), string(h.Peek("Origin"))
+	switch o.Host = hostOf(ctx); {
+	case !c.inside: // every page here is an engine's, and none the broker's
+		o.CrossSite = origin != "" || site != "" && site != "none"
+	case site != "":
 		o.CrossSite = site != "same-origin" && site != "none"
-	} else if origin := string(h.Peek("Origin")); origin != "" {
+	case origin != "":
 		_, host, _ := strings.Cut(origin, "://")
 		o.CrossSite = !strings.EqualFold(host, string(h.Host()))
 	}
-	return o
-}
-
-// outsideOriginOf is originOf on BrokerPort, where every page is an engine's, and none the broker's.
-func outsideOriginOf(ctx *fasthttp.RequestCtx) access.Origin {
-	o, h := originOf(ctx), &ctx.Request.Header
-	o.CrossSite = o.CrossSite || len(h.Peek("Origin")) > 0 || string(h.Peek("Sec-Fetch-Site")) == "same-origin"
-	return o
+	return &c.peer
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/mrb-broker/mrb/internal/call"
 	"github.com/mrb-broker/mrb/internal/flow"
 	"github.com/mrb-broker/mrb/internal/wire"
+	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/router"
 )
 
@@ -37,11 +38,14 @@ type operation struct {
 	args      []byte // the query
 	header    api.Header
 	from      sender
-	owner     string          // set when the caller may touch only its own requests
-	content   *call.Call      // the body
-	request   *router.Request // to store; it holds the body
-	wishes    wishes          // of that
-	err       error           // the first fault that its readers have found
+	permit    access.Permit
+	standing  *standing                 // of one that lasts
+	revoked   atomic.Pointer[api.Error] // why that was ended
+	owner     string                    // set when the caller may touch only its own requests
+	content   *call.Call                // the body
+	request   *router.Request           // to store; it holds the body
+	wishes    wishes                    // of that
+	err       error                     // the first fault that its readers have found
 
 	own  call.Call
 	refs atomic.Int32
@@ -100,6 +104,9 @@ func (op *operation) run() {
 	}
 	op.mu.Unlock()
 	defer op.cancel()
+	if op.standing != nil {
+		defer op.watch()()
+	}
 	op.answer(op.serve())
 }
 
@@ -110,7 +117,19 @@ func (op *operation) serve() (reply any, err error) {
 			err = op.front.panicked(p, debug.Stack())
 		}
 	}()
-	return op.endpoint.serve(op.front, op)
+	reply, err = op.perform()
+	if r, _ := reply.(response); r.write == nil { // a stream must be written, to be closed
+		err = op.cause(err)
+	}
+	return reply, err
+}
+
+// cause returns err, unless the operation was ended because its caller has lost a right.
+func (op *operation) cause(err error) error {
+	if revoked := op.revoked.Load(); revoked != nil {
+		return revoked
+	}
+	return err
 }
 
 func (op *operation) Cancel() {
@@ -192,7 +211,7 @@ func (op *operation) answer(reply any, err error) {
 	defer context.AfterFunc(op.ctx, func() { window.Close(errLeft) })()
 	op.sink.Reply(&call.Reply{Status: r.status, Header: r.header})
 	if err := r.write(sinkWriter{op.sink, window}); err != nil {
-		op.sink.End(api.AsError(err))
+		op.sink.End(api.AsError(op.cause(err)))
 	} else {
 		op.sink.End(nil)
 	}

@@ -38,7 +38,7 @@ func (f *Front) serveOutside(ctx *fasthttp.RequestCtx) {
 	case isWebRequester(path):
 		f.serveWebRequester(ctx)
 	default:
-		f.operate(ctx, f.outside, outsideOriginOf(ctx))
+		f.operate(ctx, f.outside)
 	}
 }
 
@@ -95,14 +95,25 @@ func (f *Front) expect(ctx *fasthttp.RequestCtx) int {
 	s, size := f.settings.Load(), int64(ctx.Request.Header.ContentLength())
 	var err *api.Error
 	if target := requestTarget(ctx); bytes.HasPrefix(target, []byte(appsPath)) {
-		_, _, err = f.route(target)
-		err = cmp.Or(err, s.requestLimit.Check(size))
+		var route *router.Route
+		if route, _, err = f.route(target); err == nil {
+			err = cmp.Or(f.rehearse(ctx, route, ctx.Request.Header.RawHeaders()), s.requestLimit.Check(size))
+		}
+	} else if path, _, _ := bytes.Cut(target, []byte("?")); isWebRequester(path) {
+		err = f.rehearseWeb(ctx)
 	}
 	if err == nil {
 		return fasthttp.StatusContinue
 	}
 	refuse(ctx, err)
 	return err.Status
+}
+
+// rehearse returns why a request with this header would be refused, whatever its body.
+func (f *Front) rehearse(ctx *fasthttp.RequestCtx, route *router.Route, header api.Header) *api.Error {
+	q := f.Router.NewRequest(route)
+	defer q.Release()
+	return describe(q, f.settings.Load().rules, &connOf(ctx).peer, &head{method: ctx.Method(), header: header, http: true})
 }
 
 func (f *Front) serveApplication(ctx *fasthttp.RequestCtx, target []byte) {
@@ -124,6 +135,7 @@ func (f *Front) serveApplication(ctx *fasthttp.RequestCtx, target []byte) {
 		refuse(ctx, err)
 		return
 	}
+	c.peer.session.Count(q.Size())
 	c.exchange.run(ctx, f.jobOf(q, &h))
 }
 

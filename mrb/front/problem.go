@@ -29,7 +29,7 @@ func writeProblem(ctx *fasthttp.RequestCtx, err *api.Error) {
 	switch err.Code {
 	case api.Authentication:
 		h.Set("WWW-Authenticate", `Basic realm="mrb", charset="UTF-8"`)
-	case api.QueueLimit, api.AppInUse, api.ShuttingDown:
+	case api.QueueLimit, api.AppInUse, api.ShuttingDown, api.LoginUnavailable:
 		h.Set("Retry-After", "1")
 	}
 }

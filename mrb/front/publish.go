@@ -15,14 +15,19 @@ type destination bool
 
 const toTopic, toQueue destination = false, true
 
-const longestContentType = 255
+const longestContentType, longestLabel = 255, 255
 
-func (op *operation) envelope(contentType []byte) messages.Envelope {
+func (op *operation) envelope(contentType []byte, label string) messages.Envelope {
 	e := messages.Envelope{Publisher: op.from.name, Address: op.from.address}
 	if len(contentType) > longestContentType {
 		op.fail("a message's content type has at most %d bytes", longestContentType)
 	} else if len(contentType) > 0 {
 		e.Header.Add("Content-Type", string(contentType))
+	}
+	if _, err := api.ParseLabel(label); err != nil || len(label) > longestLabel {
+		op.fail("a message's label is numbers from 0 to 63, each once, with commas between")
+	} else if label != "" {
+		e.Header.Add(api.HeaderLabel, label)
 	}
 	return e
 }
@@ -30,12 +35,14 @@ func (op *operation) envelope(contentType []byte) messages.Envelope {
 // message reads a publish.
 func (to destination) message(op *operation) *messages.Message {
 	m := &messages.Message{Priority: api.DefaultPriority, Sender: op.from.key, Body: op.content.Body}
-	var contentType []byte
+	var contentType, label []byte
 	var err *api.Error
 	for name, value := range op.header.All() {
 		switch call.FieldOf(name) {
 		case call.ContentType:
 			contentType = value
+		case call.Label:
+			label = call.JoinValues(label, value)
 		case call.IdempotencyKey:
 			m.Key = string(value)
 		case call.Priority:
@@ -49,7 +56,7 @@ func (to destination) message(op *operation) *messages.Message {
 			op.err = err
 		}
 	}
-	if m.Envelope = op.envelope(contentType); to == toTopic {
+	if m.Envelope = op.envelope(contentType, string(label)); to == toTopic {
 		m.Topic = op.parameter
 	} else {
 		m.Queue = op.parameter
@@ -60,13 +67,21 @@ func (to destination) message(op *operation) *messages.Message {
 	return m
 }
 
-// quick publishes without a goroutine of its own, unless it might have to wait for room.
+// quick publishes without a goroutine of its own, unless it might have to wait for room or for the audit log.
 func (to destination) quick(f *Front, op *operation) bool {
 	m := to.message(op)
-	if op.err != nil || f.settings.Load().waitForRoom > 0 {
+	if op.err != nil || f.settings.Load().waitForRoom > 0 || op.permit.LogsPublish(op.parameter) {
 		return false
 	}
-	f.Messages.Publish(m, func(p api.Published, err error) { op.answer(published(p), err) })
+	if err := op.denied(op.maySend(m)); err != nil {
+		op.answer(nil, err)
+		return true
+	}
+	size := op.content.Size()
+	f.Messages.Publish(m, func(p api.Published, err error) {
+		op.sent(nil, err, m, size)
+		op.answer(published(p), err)
+	})
 	return true
 }
 
@@ -75,7 +90,12 @@ func (to destination) serve(f *Front, op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
+	records, err := op.admitSending([]*messages.Message{m}, nil)
+	if err != nil {
+		return nil, err
+	}
 	p, err := awaiting(op, func(done func(api.Published, error)) { f.Messages.Publish(m, done) })
+	op.sent(records, err, m, op.content.Size())
 	return published(p), err
 }
 
@@ -112,11 +132,11 @@ func (f *Front) transact(op *operation) (any, error) {
 	op.decode(&in)
 	t := &messages.Transaction{
 		Ack: in.Ack, Key: op.header.Get(api.HeaderIdempotencyKey), Sender: op.from.key,
-		Prepare: in.Prepare, Timeout: time.Duration(in.Timeout), OnTimeout: in.OnTimeout,
+		Prepare: in.Prepare, Timeout: time.Duration(in.Timeout), OnTimeout: in.OnTimeout, Owner: op.permit.Client(),
 	}
 	for _, p := range in.Publish {
 		m := &messages.Message{
-			Envelope: op.envelope([]byte(p.ContentType)), Queue: p.Queue, Priority: api.DefaultPriority,
+			Envelope: op.envelope([]byte(p.ContentType), p.Label), Queue: p.Queue, Priority: api.DefaultPriority,
 			Delay: time.Duration(p.Delay), TTL: time.Duration(p.TTL), Body: p.Bytes(),
 		}
 		if m.Topic = p.Topic; p.Priority != nil {
@@ -130,11 +150,23 @@ func (f *Front) transact(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	return awaiting(op, func(done func(api.Transacted, error)) { done(f.Messages.Transact(t)) })
+	records, err := op.admitSending(t.Publish, t.Ack)
+	if err != nil {
+		return nil, err
+	}
+	result, err := awaiting(op, func(done func(api.Transacted, error)) { done(f.Messages.Transact(t)) })
+	if f.recordFailure(err, records...); err == nil && !result.Duplicate {
+		for _, m := range t.Publish {
+			op.permit.CountPublish(m.Topic, m.Queue, int64(len(m.Body)))
+		}
+		op.permit.CountAcknowledged(len(t.Ack))
+	}
+	return result, err
 }
 
-func (f *Front) listTransactions(*operation) (any, error) {
+func (f *Front) listTransactions(op *operation) (any, error) {
 	views, err := f.Messages.Transactions()
+	views = visible(op, views, func(v api.Prepared) *api.Client { return v.Owner })
 	return api.Page[api.Prepared]{Items: append([]api.Prepared{}, views...)}, err
 }
 

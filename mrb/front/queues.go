@@ -7,8 +7,11 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/names"
 	"github.com/mrb-broker/mrb/messages"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/mrb/access"
 )
+
+const transactionsPath = "/messages/transactions"
 
 // messageEndpoints are on both ports, and on a requester's link. The busiest come first.
 func messageEndpoints() []endpoint {
@@ -17,24 +20,28 @@ func messageEndpoints() []endpoint {
 		read, use         = access.ReadQueues, access.UseQueues
 		queue, stored     = "/messages/queues/{name}", "/messages/applications/{name}"
 	)
-	settles := func(summary string) usage { return gives[api.Count](summary).takes(api.Receipts{}) }
-	selects := func(summary string) usage { return gives[api.Count](summary).takes(api.Selection{}) }
+	settles := func(summary string) usage {
+		return gives[api.Count](summary).takes(api.Receipts{}).audited(audit.Messages)
+	}
+	selects := func(summary string) usage {
+		return gives[api.Count](summary).takes(api.Selection{}).audited(audit.Queues)
+	}
 	browses := func(summary string) usage { return gives[api.Page[api.Message]](summary, "limit", "cursor") }
 	return []endpoint{
-		{post, "/messages/topics/{name}", use, toTopic.serve, gives[api.Published]("Publish the body to every queue that subscribes").publishes(toTopic)},
-		{post, queue, use, toQueue.serve, gives[api.Published]("Deliver the body to this queue alone").publishes(toQueue)},
-		{post, queue + "/ack", use, settle((*messages.Core).Ack), settles("Remove delivered messages for good")},
+		{post, "/messages/topics/{name}", access.Send, toTopic.serve, gives[api.Published]("Publish the body to every queue that subscribes").publishes(toTopic)},
+		{post, queue, access.Send, toQueue.serve, gives[api.Published]("Deliver the body to this queue alone").publishes(toQueue)},
+		{post, queue + "/ack", use, (*Front).acknowledge, settles("Remove delivered messages for good")},
 		{post, queue + "/nack", use, settle((*messages.Core).Nack), settles("Fail the attempts")},
 		{post, queue + "/return", use, settle((*messages.Core).Return), settles("Give messages back untried")},
 		{post, queue + "/extend", use, settle((*messages.Core).Extend), settles("Renew leases")},
-		{post, queue + "/receive", use, (*Front).receive, gives[api.Page[api.Message]]("Take messages under a lease", "max", "wait")},
-		{post, queue + "/consume", use, (*Front).consume, streams(streamType, "Have messages pushed, for as long as the reply is read", "window")},
+		{post, queue + "/receive", use, (*Front).receive, gives[api.Page[api.Message]]("Take messages under a lease", "max", "wait").lasting().audited(audit.Messages)},
+		{post, queue + "/consume", use, (*Front).consume, streams(streamType, "Have messages pushed, for as long as the reply is read", "window").lasting().audited(audit.Messages)},
 		{get, "/messages/queues", read, (*Front).listQueues, gives[api.Page[api.Queue]]("List the queues", "limit", "cursor")},
-		{http.MethodPut, queue, use, (*Front).declare, gives[api.Queue]("Make a queue, or declare it anew").takes(api.QueueSpec{})},
+		{http.MethodPut, queue, access.MakeQueues, (*Front).declare, gives[api.Queue]("Make a queue, or declare it anew").takes(api.QueueSpec{}).audited(audit.Queues)},
 		{get, queue, read, ofQueue.show, gives[api.Queue]("Show a queue")},
-		{remove, queue, use, (*Front).deleteQueue, gives[api.Queue]("Remove a queue and all that it holds")},
-		{post, queue + "/pause", use, pauseQueue(true), gives[api.Queue]("Stop deliveries")},
-		{post, queue + "/resume", use, pauseQueue(false), gives[api.Queue]("Undo a pause")},
+		{remove, queue, use, (*Front).deleteQueue, gives[api.Queue]("Remove a queue and all that it holds").audited(audit.Queues)},
+		{post, queue + "/pause", use, pauseQueue(true), gives[api.Queue]("Stop deliveries").audited(audit.Queues)},
+		{post, queue + "/resume", use, pauseQueue(false), gives[api.Queue]("Undo a pause").audited(audit.Queues)},
 		{get, queue + "/messages", use, ofQueue.browse(false), browses("List messages without taking them")},
 		{post, queue + "/purge", use, ofQueue.purge(false), selects("Remove waiting messages")},
 		{get, queue + "/dead", use, ofQueue.browse(true), browses("List the dead letters")},
@@ -44,11 +51,11 @@ func messageEndpoints() []endpoint {
 		{get, stored + "/dead", access.Control, ofApplication.browse(true), browses("List the asynchronous requests that are dead letters")},
 		{post, stored + "/dead/replay", access.Control, ofApplication.replay, selects("Run them again")},
 		{post, stored + "/dead/purge", access.Control, ofApplication.purge(true), selects("Remove them")},
-		{post, "/messages/transactions", use, (*Front).transact, gives[api.Transacted]("Publish and acknowledge, all or none").takes(api.Transaction{}).carrying(manyMessages)},
-		{get, "/messages/transactions", read, (*Front).listTransactions, gives[api.Page[api.Prepared]]("List the prepared transactions")},
-		{post, "/messages/transactions/{name}/commit", use, decide(api.Commit), gives[api.Prepared]("Commit a prepared transaction")},
-		{post, "/messages/transactions/{name}/rollback", use, decide(api.Rollback), gives[api.Prepared]("Roll a prepared transaction back")},
-		{remove, "/messages/transactions/{name}", use, (*Front).forget, gives[api.Prepared]("Unlist a transaction that its timeout has decided")},
+		{post, transactionsPath, access.Send, (*Front).transact, gives[api.Transacted]("Publish and acknowledge, all or none").takes(api.Transaction{}).carrying(manyMessages).audited(audit.Messages)},
+		{get, transactionsPath, read, (*Front).listTransactions, gives[api.Page[api.Prepared]]("List the prepared transactions")},
+		{post, transactionsPath + "/{name}/commit", use, decide(api.Commit), gives[api.Prepared]("Commit a prepared transaction").audited(audit.Queues)},
+		{post, transactionsPath + "/{name}/rollback", use, decide(api.Rollback), gives[api.Prepared]("Roll a prepared transaction back").audited(audit.Queues)},
+		{remove, transactionsPath + "/{name}", use, (*Front).forget, gives[api.Prepared]("Unlist a transaction that its timeout has decided").audited(audit.Queues)},
 	}
 }
 
@@ -58,7 +65,7 @@ func (f *Front) listQueues(op *operation) (any, error) {
 		return nil, op.err
 	}
 	views, err := f.Messages.Queues()
-	return pageAt(views, q), err
+	return pageAt(visible(op, views, func(v api.Queue) *api.Client { return v.Owner }), q), err
 }
 
 func (f *Front) declare(op *operation) (any, error) {
@@ -66,12 +73,15 @@ func (f *Front) declare(op *operation) (any, error) {
 	if op.decode(&spec); op.err != nil {
 		return nil, op.err
 	}
+	if err := op.denied(op.permit.MayDeclare(&spec)); err != nil {
+		return nil, err
+	}
 	if spec.Application != "" {
 		if _, err := f.Router.Route([]byte(spec.Application)); err != nil {
 			return nil, err
 		}
 	}
-	view, _, err := f.Messages.Declare(op.parameter, spec)
+	view, _, err := f.Messages.DeclareAs(messages.Maker{Client: op.permit.Client(), Confined: op.permit.Confined}, op.parameter, spec)
 	return view, err
 }
 

@@ -139,11 +139,14 @@ func (r *requester) newJob(in *wire.Request, s *settings) (job, *call.Call, spoo
 		if err != nil {
 			return nil, nil, spool.Limit{}, err
 		}
+		if r.loan == 0 {
+			r.peer.session.Count(min(in.Size, s.requestLimit.Size))
+		}
 		return r.front.jobOf(q, &h), &q.Call, s.requestLimit, nil
 	}
-	op, _, err := r.front.find(r.front.outside, &h, r.peer.sender)
+	op, _, err := r.front.find(r.front.outside, &h)
 	if err == nil {
-		op.owner, err = s.rules.Check(r.peer.fixed, r.peer.origin, op.endpoint.right)
+		err = op.authorize(r.peer, s.rules)
 	}
 	if err != nil {
 		return nil, nil, spool.Limit{}, err

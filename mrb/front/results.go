@@ -9,6 +9,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/mrb/access"
 	"github.com/mrb-broker/mrb/mrb/async"
 	"github.com/mrb-broker/mrb/mrb/router"
@@ -23,7 +24,7 @@ func resultEndpoints() []endpoint {
 	const path = async.ResultsPath + "{token}"
 	return []endpoint{
 		{method: http.MethodGet, path: path, right: access.Public, serve: (*Front).result},
-		{method: http.MethodDelete, path: path, right: access.Public, serve: (*Front).deleteResult},
+		{method: http.MethodDelete, path: path, right: access.Public, serve: (*Front).deleteResult, usage: usage{category: audit.Requests}},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/wire"
+	"github.com/mrb-broker/mrb/monitor/audit"
 	"github.com/mrb-broker/mrb/mrb/access"
 )
 
@@ -48,9 +49,8 @@ func (f *Front) upgradeRequester(ctx *fasthttp.RequestCtx) {
 		refuse(ctx, err)
 		return
 	}
-	from, rules, h := &connOf(ctx).peer, f.settings.Load().rules, &ctx.Request.Header
-	from.fixed, from.origin = f.identify(rules.Identify(h.Peek("Authorization"))), outsideOriginOf(ctx)
-	from.sender = from.senderAs(from.fixed, rules, h.Peek("X-Forwarded-For"))
+	from := readOrigin(ctx)
+	from.becomeLink()
 	f.upgrade(ctx, func(link *wire.Conn) {
 		r := f.newRequester(link, from)
 		defer r.leave()
@@ -64,29 +64,70 @@ func (f *Front) upgradeInside(ctx *fasthttp.RequestCtx) *api.Error {
 	if err != nil {
 		return err
 	}
-	from, rules := &connOf(ctx).peer, f.settings.Load().rules
-	id := rules.Identify(ctx.Request.Header.Peek("Authorization"))
-	if role != wire.RoleEngine || id.Token == "" {
-		_, err = rules.Check(id, originOf(ctx), access.Control)
-	} else if !f.Fleet.KnowsToken(id.Token) {
-		err = api.Refused(api.Authentication, "the token in %s has been used, or its engine has ended", api.EnvToken)
+	from, need := readOrigin(ctx), access.Control
+	if token := access.Token(from.shown.Authorization); role == wire.RoleEngine && token != "" {
+		if !f.Fleet.KnowsToken(token) {
+			return api.Refused(api.Authentication, "the token in %s has been used, or its engine has ended", api.EnvToken)
+		}
+		f.upgrade(ctx, func(link *wire.Conn) { f.Fleet.ServeEngine(link, token, from.address, nil) })
+		return nil
+	} else if role == wire.RoleEngine {
+		need = access.Serve
 	}
-	switch {
-	case err != nil:
-	case role == wire.RoleEngine:
-		f.upgrade(ctx, func(link *wire.Conn) { f.Fleet.ServeEngine(link, id.Token, from.address) })
-	case role == wire.RoleBroker:
+	permit, err := from.session.Permit(f.ctx, f.settings.Load().rules, from.show(), need)
+	if err != nil {
+		return permit.Denied("link", string(role), err)
+	}
+	j := &joining{front: f, standing: from.standing(), need: need, stop: func() {}}
+	switch role {
+	case wire.RoleEngine:
+		f.upgrade(ctx, func(link *wire.Conn) {
+			f.Fleet.ServeEngine(link, "", from.address, j.vet(link, "register"))
+			j.stop()
+		})
+	case wire.RoleBroker:
 		f.upgrade(ctx, func(link *wire.Conn) {
 			r := f.newRequester(link, from)
 			defer r.leave()
-			f.Fleet.ServeLoan(link, r.borrow)
+			f.Fleet.ServeLoan(link, r.borrow, j.vet(link, "borrow"))
+			j.stop()
 		})
-	case role == wire.RoleTunnel:
+	case wire.RoleTunnel:
 		return f.tunnelToLent(ctx)
 	default:
-		err = api.Refused(api.LinkError, "%s is %s or %s on this port; requesters use BrokerPort", wire.HeaderRole, wire.RoleEngine, wire.RoleBroker)
+		return api.Refused(api.LinkError, "%s is %s or %s on this port; requesters use BrokerPort", wire.HeaderRole, wire.RoleEngine, wire.RoleBroker)
 	}
-	return err
+	return nil
+}
+
+// joining is an engine started by hand, or an asking broker.
+type joining struct {
+	front    *Front
+	standing *standing
+	need     access.Right
+	stop     func() // of its guard
+}
+
+// vet returns what judges the application that the link names, and from then on ends the link if it loses its right.
+func (j *joining) vet(link *wire.Conn, action string) func(application string) error {
+	return func(application string) error {
+		f, s := j.front, j.standing
+		check := func(c *access.Caller) *api.Error {
+			p, err := c.Permit(&s.shown.Origin, j.need)
+			if err != nil {
+				return err
+			}
+			return p.MayServe(application)
+		}
+		caller := s.watch.Caller(f.ctx, f.settings.Load().rules, &s.shown)
+		if err := caller.Denied(action, application, check(caller)); err != nil {
+			return err
+		} else if err := f.record(caller.Record(audit.Engines, action, application)); err != nil {
+			return err
+		}
+		j.stop = f.guard(s, application, check, func(err *api.Error) { link.Close(err) })
+		return nil
+	}
 }
 
 func (f *Front) tunnelToLent(ctx *fasthttp.RequestCtx) *api.Error {

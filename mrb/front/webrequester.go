@@ -24,6 +24,8 @@ import (
 // maxForm bounds the form fields that are read into memory. Files in a multipart form are not.
 const maxForm = 4 << 20
 
+const plainForm, multipartForm = "application/x-www-form-urlencoded", "multipart/form-data"
+
 func isWebRequester(path []byte) bool {
 	switch strings.ToLower(string(path)) {
 	case "/", "/scripts/mgrqispi.dll", "/cgi-bin/mgrqcgi.exe":
@@ -44,11 +46,15 @@ func (f *Front) serveWebRequester(ctx *fasthttp.RequestCtx) {
 		return
 	}
 	q.Body, q.Large = append(q.Body, body.Body...), body.Large
+	connOf(ctx).peer.session.Count(q.Size())
 	connOf(ctx).exchange.run(ctx, f.jobOf(q, &h))
 }
 
 // translate returns the request, and reads what the engine gets as its body into body.
 func (f *Front) translate(ctx *fasthttp.RequestCtx, h *head, body *call.Call) (*router.Request, *api.Error) {
+	if refusal := f.rehearseWeb(ctx); refusal != nil {
+		return nil, refusal
+	}
 	s := f.settings.Load()
 	params, isForm, refusal := f.readParameters(ctx, body, s.requestLimit)
 	if refusal != nil {
@@ -79,6 +85,23 @@ func (f *Front) translate(ctx *fasthttp.RequestCtx, h *head, body *call.Call) (*
 	return q, nil
 }
 
+// rehearseWeb refuses a request before its body is read, if its URL and headers tell the application and the caller.
+func (f *Front) rehearseWeb(ctx *fasthttp.RequestCtx) *api.Error {
+	h := &ctx.Request.Header
+	if size := h.ContentLength(); size <= 0 && size != chunked || !f.settings.Load().rules.HasGroups() {
+		return nil
+	}
+	_, query, _ := bytes.Cut(requestTarget(ctx), []byte("?"))
+	params, _ := magic.ParseQuery(query) // translate reports any fault
+	asked, _ := magic.Translate(params)
+	route, unknown := f.Router.Route([]byte(asked.Application))
+	kind, _, _ := mime.ParseMediaType(string(h.ContentType()))
+	if unknown != nil || (kind == plainForm || kind == multipartForm) && (asked.User == "" || asked.Password == "") {
+		return nil
+	}
+	return f.rehearse(ctx, route, headerFor(asked, h.RawHeaders()))
+}
+
 // headerFor says in headers what the parameters ask for.
 func headerFor(asked magic.Request, sent api.Header) (h api.Header) {
 	h = append(h, sent...)
@@ -102,7 +125,7 @@ func (f *Front) readParameters(ctx *fasthttp.RequestCtx, body *call.Call, limit 
 	in, size := requestBody(ctx)
 	var fields []magic.Param
 	switch kind, options, _ := mime.ParseMediaType(string(ctx.Request.Header.ContentType())); {
-	case kind == "application/x-www-form-urlencoded" && size != 0:
+	case kind == plainForm && size != 0:
 		form, err := io.ReadAll(io.LimitReader(in, maxForm+1))
 		if len(form) > maxForm {
 			return nil, true, api.Refused(api.RequestTooLarge, "a web requester's form holds at most %d bytes; send it as multipart/form-data", maxForm)
@@ -110,7 +133,7 @@ func (f *Front) readParameters(ctx *fasthttp.RequestCtx, body *call.Call, limit 
 			return nil, true, api.Refused(api.BadRequest, "the form broke off; send it again")
 		}
 		text, isForm = bytes.Join([][]byte{text, form}, []byte("&")), true
-	case kind == "multipart/form-data" && size != 0:
+	case kind == multipartForm && size != 0:
 		rest, out := io.Pipe()
 		var sorter sync.WaitGroup
 		sorter.Go(func() { out.CloseWithError(sortParts(in, out, options["boundary"], &fields)) })
