@@ -24,6 +24,9 @@ func (c *Config) CheckReload(old *Config) error {
 	}
 	kept("PasswordSupervisor", old.PasswordSupervisor, c.PasswordSupervisor)
 	kept("PasswordQuery", old.PasswordQuery, c.PasswordQuery)
+	if len(old.Groups) > 0 && len(c.Groups) == 0 {
+		r.in(groupSection + " " + old.Groups[0].Name).failf("removing the last group opens the broker, and needs a restart; keep one that grants nothing, or restart the broker")
+	}
 	return r.err()
 }
 

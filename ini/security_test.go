@@ -111,6 +111,17 @@ func TestTurningTLSOnOrOffNeedsARestart(t *testing.T) {
 	}
 }
 
+func TestReloadCannotRemoveTheLastGroup(t *testing.T) {
+	t.Parallel()
+	old := parse(t, members)
+	if err := parse(t, "").CheckReload(old); err == nil || !strings.Contains(err.Error(), "removing the last group") {
+		t.Errorf("got %v", err)
+	}
+	if err := parse(t, "[CLIENT_GROUP other]").CheckReload(old); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSecretsFromFilesAndVariables(t *testing.T) {
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "one"), "\ufeffXq7z file \r\n", 0o600)
