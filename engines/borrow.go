@@ -56,6 +56,9 @@ func (e *engine) borrow(cfg *ini.Config) error {
 func (e *engine) loaderDialer(role wire.Role) wire.Dialer {
 	loader, _ := api.ParseBroker(e.recipe.Address) // ini has checked it
 	d := wire.Dialer{Address: loader.Inside(), Role: role, Timeout: e.fleet.cfg.CommTimeout}
+	if e.recipe.TLS {
+		d.TLS = e.fleet.LoaderTLS()
+	}
 	if password := e.pool.entry.Password; password != "" {
 		d.Authorization = wire.Basic(api.UserSupervisor, password)
 	}
@@ -72,6 +75,10 @@ func (e *engine) linkTarget(r wire.Register) call.Target {
 	e.server = proxy.New(proxy.Options{
 		Host: e.hosts[0], CommTimeout: dialer.Timeout,
 		Dial: func(ctx context.Context) (net.Conn, error) {
+			dialer := dialer
+			if dialer.TLS != nil {
+				dialer.TLS = e.fleet.LoaderTLS() // the engine may outlive a certificate
+			}
 			conn, in, err := dialer.Upgrade(ctx)
 			return upgraded{conn, in}, err
 		},

@@ -39,6 +39,7 @@ type recipe struct {
 	Env        []string
 	Address    string // of the HTTP server, or of the loader
 	RemoteName string
+	TLS        bool // to the loader
 
 	Threads, MaxThreads, MaxRequests int
 	ReadyPath, ContentType           string
@@ -69,7 +70,7 @@ func plans(app *ini.Application) (pools []pool) {
 		if entry.Loader == "" {
 			r.Origin, r.Command, r.WorkDir, r.User, r.Env = api.Spawned, entry.Command, entry.WorkDir, entry.User, app.Env
 		} else {
-			r, key = recipe{Origin: api.Remote, Address: entry.Loader, RemoteName: entry.RemoteName, MaxRequests: app.MaxRequests}, "loader "+entry.Loader
+			r, key = recipe{Origin: api.Remote, Address: entry.Loader, RemoteName: entry.RemoteName, TLS: entry.TLS, MaxRequests: app.MaxRequests}, "loader "+entry.Loader
 		}
 		if r.Kind == ini.Command {
 			r.MaxRunTime = app.MaxRunTime

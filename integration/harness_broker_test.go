@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,7 +26,8 @@ type broker struct {
 	t        *testing.T
 	dir      string
 	port     int
-	password string // that api and mrb give as the supervisor's
+	password string   // that api and mrb give as the supervisor's
+	within   []string // a command that runs the broker's
 	cmd      *exec.Cmd
 	console  *buffer
 	exited   chan struct{}
@@ -79,7 +81,8 @@ func (b *broker) read(name string) string {
 // launch runs the process, and does not wait for it to listen.
 func (b *broker) launch() {
 	b.t.Helper()
-	cmd, exited := exec.Command("mrb", "serve", "--config", b.path("mgrb.ini")), make(chan struct{})
+	args := slices.Concat(b.within, []string{"mrb", "serve", "--config", b.path("mgrb.ini")})
+	cmd, exited := exec.Command(args[0], args[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = b.console, b.console, time.Second
 	check(b.t, cmd.Start())
 	b.cmd, b.exited = cmd, exited

@@ -37,7 +37,7 @@ func build() (err error) {
 			return fmt.Errorf("go build %v: %w\n%s", args, err, out)
 		}
 	}
-	for _, name := range []string{"MRB_BROKER", "MRB_PASSWORD", "MRB_TOKEN", "MRB_APPLICATION"} {
+	for _, name := range []string{"MRB_BROKER", "MRB_PASSWORD", "MRB_TOKEN", "MRB_APPLICATION", "MRB_CA", "MRB_CERT", "MRB_KEY"} {
 		os.Unsetenv(name)
 	}
 	os.Setenv("GORACE", "atexit_sleep_ms=0")
