@@ -20,10 +20,11 @@ const (
 // broker is "mrb serve", with the defaults but for its port and its folder.
 type broker struct {
 	*process
-	scope   *scope
-	address string
-	file    string
-	admin   *client.Admin
+	scope    *scope
+	address  string
+	file     string
+	admin    *client.Admin
+	password string // for bench
 }
 
 // startBroker returns when that many engines are ready. config begins inside [MRB_ENV].
@@ -99,7 +100,9 @@ func (b *broker) dial() (*client.Client, error) {
 func (b *broker) bench(w work, args ...string) (r result, err error) {
 	args = append(append([]string{"bench"}, args...), "--broker", b.address, "--json",
 		"--concurrency", strconv.Itoa(w.callers), "--size", strconv.Itoa(w.size), "--duration", w.duration.String())
-	text, err := output(b.scope.command(b.scope.ctx, 0, "mrb", args...))
+	cmd := b.scope.command(b.scope.ctx, 0, "mrb", args...)
+	cmd.Env = append(cmd.Env, api.EnvPassword+"="+b.password)
+	text, err := output(cmd)
 	if err != nil {
 		return r, err
 	}

@@ -7,6 +7,7 @@ require (
 	github.com/mrb-broker/mrb v0.0.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/valyala/fasthttp v1.80.0
+	golang.org/x/crypto v0.62.0
 )
 
 require (
@@ -20,7 +21,6 @@ require (
 	github.com/nats-io/nkeys v0.4.17 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
-	golang.org/x/crypto v0.61.0 // indirect
 	golang.org/x/net v0.65.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.45.0 // indirect

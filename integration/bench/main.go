@@ -32,6 +32,7 @@ func allSuites() []suite {
 		{"link", []string{"nats-server"}, linkSuite},
 		{"http", []string{"wrk", "haproxy", "nginx"}, httpSuite},
 		{"features", []string{"nats-server", "haproxy"}, featuresSuite},
+		{"secure", []string{"nats-server", "wrk", "haproxy"}, secureSuite},
 		{"recovery", []string{"supervisord"}, recoverySuite},
 		{"adaptive", []string{"haproxy"}, adaptiveSuite},
 		{"paths", nil, pathsSuite},

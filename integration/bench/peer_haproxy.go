@@ -28,7 +28,11 @@ func startHAProxy(s *scope, set settings, servers []string, maxconn int) (string
 		fmt.Fprintf(&lines, "  server s%d %s maxconn %d\n", i, address, maxconn)
 	}
 	port := s.freePort()
-	return s.serve(port, 0, "haproxy", "-db", "-f", s.write("haproxy.cfg", haproxyConfig, set[haproxyThreads], loopback(port), &lines))
+	bind := loopback(port)
+	if s.tls != nil {
+		bind += " ssl crt " + certificate + " ssl-min-ver TLSv1.3 ciphersuites TLS_AES_128_GCM_SHA256"
+	}
+	return s.serve(port, 0, "haproxy", "-db", "-f", s.write("haproxy.cfg", haproxyConfig, set[haproxyThreads], bind, &lines))
 }
 
 // haproxyToEchoes starts two echo servers, and HAProxy in front of them.

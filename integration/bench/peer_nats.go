@@ -22,14 +22,14 @@ func natsKnobs(more ...knob) []knob {
 }
 
 // startNATS runs nats-server, and returns its address and the callers' connections.
-func startNATS(s *scope, set settings, config string) (address string, conns []*nats.Conn, err error) {
+func startNATS(s *scope, set settings, config string, options ...nats.Option) (address string, conns []*nats.Conn, err error) {
 	port := s.freePort()
 	address, err = s.serve(port, set[natsProcs], "nats-server", "-c", s.write("nats.conf", "listen: %q\n%s\n", loopback(port), config))
 	if err != nil {
 		return "", nil, err
 	}
 	for range set[natsConnections] {
-		conn, err := nats.Connect(address, nats.NoReconnect())
+		conn, err := nats.Connect(address, append(options, nats.NoReconnect())...)
 		if err != nil {
 			return "", nil, err
 		}
@@ -41,8 +41,14 @@ func startNATS(s *scope, set settings, config string) (address string, conns []*
 
 // natsRequestReply calls a queue group of two responder processes.
 func natsRequestReply() *side {
-	return &side{name: "NATS request-reply", knobs: natsKnobs(threads(responderProcs)), run: func(s *scope, w work, set settings) (result, error) {
-		address, conns, err := startNATS(s, set, "")
+	return natsRequestReplyWith("NATS request-reply", func(*scope) (string, []nats.Option) { return "", nil })
+}
+
+// natsRequestReplyWith takes the server's configuration, and the callers' options, from prepare.
+func natsRequestReplyWith(name string, prepare func(*scope) (string, []nats.Option)) *side {
+	return &side{name: name, knobs: natsKnobs(threads(responderProcs)), run: func(s *scope, w work, set settings) (result, error) {
+		config, options := prepare(s)
+		address, conns, err := startNATS(s, set, config, options...)
 		for n := 0; n < engines && err == nil; n++ {
 			err = startResponder(s, set, address, conns[0])
 		}

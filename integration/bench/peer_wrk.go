@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	neturl "net/url"
 	"os"
 	"strconv"
 	"time"
@@ -29,7 +31,7 @@ function done(summary, latency)
 end
 `
 
-// runWrk POSTs to an echo at url.
+// runWrk POSTs to an echo at url, which may hold a user and a password.
 func runWrk(s *scope, w work, set settings, url string) (result, error) {
 	// wrk reads no body and takes a redirect for a success, so look at one reply first.
 	reply, _, err := fetch(s, http.MethodPost, url, w.body())
@@ -39,11 +41,17 @@ func runWrk(s *scope, w work, set settings, url string) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	if s.tls != nil {
+		w.duration += time.Second // its handshakes are part of the run, and would fill a short one
+	}
 	// Its own duration is in whole seconds, but it also reports when it is interrupted.
 	ctx, cancel := context.WithTimeout(s.ctx, max(w.duration, 100*time.Millisecond))
 	defer cancel()
 	cmd := s.command(ctx, 0, "wrk", "--threads", strconv.Itoa(min(set[wrkThreads], w.callers)), "--connections", strconv.Itoa(w.callers),
 		"--duration", strconv.Itoa(int(w.duration.Seconds())+2), "--script", s.write("post.lua", wrkScript, w.size), url)
+	if u, _ := neturl.Parse(url); u.User != nil { // fetch has parsed it
+		cmd.Args = append(cmd.Args, "--header", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(u.User.String())))
+	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	text, err := output(cmd)
 	if err != nil && !errors.Is(err, context.DeadlineExceeded) {

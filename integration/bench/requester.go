@@ -75,7 +75,7 @@ func fetch(s *scope, method, url string, body []byte) ([]byte, http.Header, erro
 		return nil, nil, err
 	}
 	req.Close = true
-	reply, err := http.DefaultClient.Do(req)
+	reply, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: s.tls}}).Do(req)
 	if err != nil {
 		return nil, nil, err
 	}

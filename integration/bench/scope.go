@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -29,6 +30,7 @@ type scope struct {
 	dir      string
 	programs map[string]string
 	ports    map[int]bool
+	tls      *tls.Config // its callers', once it has a certificate
 	owned    sync.WaitGroup
 }
 

@@ -60,6 +60,9 @@ func underWrk(name string, start func(*scope, settings) (string, error), knobs .
 		if err != nil {
 			return result{}, err
 		}
+		if s.tls != nil {
+			return runWrk(s, w, set, "https://"+address+appPath)
+		}
 		return runWrk(s, w, set, "http://"+address+appPath)
 	}}
 }
