@@ -26,8 +26,8 @@ type credential struct {
 }
 
 // newAuthority makes a root.
-func newAuthority(t *testing.T, name string) *credential {
-	return (&credential{t: t}).issue(name, asAuthority)
+func newAuthority(t *testing.T) *credential {
+	return (&credential{t: t}).issue("root", asAuthority)
 }
 
 func asAuthority(c *x509.Certificate) {

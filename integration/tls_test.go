@@ -56,7 +56,7 @@ func (b *broker) refusalOf(args ...string) string {
 
 func TestTLSWithCurl(t *testing.T) {
 	t.Parallel()
-	b := startTLS(newAuthority(t, "root"), tlsApp)
+	b := startTLS(newAuthority(t), tlsApp)
 	curl := func(stdin, path string, args ...string) string {
 		out, ok := runTool(t, stdin, "curl", append(args, "-sS", "--noproxy", "*", "--cacert", b.path("ca.pem"), "https://"+b.address()+path)...)
 		equal(t, fmt.Sprintf("curl succeeds (%.200s)", out), ok, true)
@@ -74,7 +74,7 @@ func TestTLSWithCurl(t *testing.T) {
 
 func TestTLSWithOpenSSL(t *testing.T) {
 	t.Parallel()
-	b := startTLS(newAuthority(t, "root"), tlsApp)
+	b := startTLS(newAuthority(t), tlsApp)
 	connect := func(args ...string) (string, bool) {
 		return runTool(t, "GET /apps/app/ HTTP/1.0\r\n\r\n", "openssl",
 			append([]string{"s_client", "-connect", b.address(), "-CAfile", b.path("ca.pem"), "-verify_return_error", "-ign_eof"}, args...)...)
@@ -94,7 +94,7 @@ func TestTLSWithOpenSSL(t *testing.T) {
 
 func TestClientsVerifyTheBroker(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	b := startTLS(ca, tlsApp+"[APPLICATION by hand]")
 	secure := "--broker=tls://" + b.address()
 	for _, args := range [][]string{{"call", "app", "--data", "app"}, {"query", "engines"}} {
@@ -125,8 +125,8 @@ func TestClientsVerifyTheBroker(t *testing.T) {
 
 func TestRequestersThatLeaveOrStallOverTLS(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
-	b := startTLS(ca, "CommTimeout = 2s\n"+tlsApp+"HandshakeTimeout = 2s")
+	ca := newAuthority(t)
+	b := startTLS(ca, "CommTimeout = 4s\n"+tlsApp+"HandshakeTimeout = 2s")
 	var stalled []net.Conn
 	for _, sent := range []string{"", "\x16\x03\x01"} {
 		stalled = append(stalled, sendRaw(t, b.address(), sent))
@@ -153,7 +153,7 @@ func TestRequestersThatLeaveOrStallOverTLS(t *testing.T) {
 	conn = b.dialTLS(ca.trusted(nil))
 	fmt.Fprint(conn, request)
 	b.queued("app", 0, 1)
-	time.Sleep(1100 * time.Millisecond)
+	time.Sleep(2100 * time.Millisecond)
 	reply, err := io.ReadAll(conn)
 	check(t, err)
 	equal(t, "the reply is whole", strings.HasSuffix(string(reply), large), true)
@@ -172,7 +172,7 @@ func TestRequestersThatLeaveOrStallOverTLS(t *testing.T) {
 
 func TestCertificateIsReplacedWithoutARestart(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	b := startTLS(ca, tlsApp)
 	name := func() string {
 		conn := b.dialTLS(ca.trusted(nil))
@@ -203,14 +203,14 @@ func TestCertificateIsReplacedWithoutARestart(t *testing.T) {
 
 func TestClientCertificates(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	b := startTLS(ca, tlsApp+"ClientCA = ca.pem")
 	call := func(c *credential) []string { return []string{"call", "app", "--ca=ca.pem", "--cert=" + c.file} }
 	good := ca.issue("good")
 	server := ca.issue("server", func(c *x509.Certificate) { c.ExtKeyUsage = c.ExtKeyUsage[:1] })
 	expired := ca.issue("expired", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) })
 	b.mrb(call(good)...)
-	for _, bad := range []*credential{server, expired, newAuthority(t, "root").issue("stranger")} {
+	for _, bad := range []*credential{server, expired, newAuthority(t).issue("stranger")} {
 		contains(t, b.refusalOf(call(bad)...), "bad certificate", "--cert")
 	}
 	b.logged("incompatible key usage")
@@ -235,7 +235,7 @@ func TestClientCertificates(t *testing.T) {
 
 func TestRevocationEndsSessionsAndLinks(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	ann, bob := ca.issue("ann"), ca.issue("bob")
 	b := prepareTLS(ca, tlsApp+"ClientCA = ca.pem\nCRL = crl")
 	b.write("crl", string(ca.revoke(time.Hour)))
@@ -263,7 +263,7 @@ func TestRevocationEndsSessionsAndLinks(t *testing.T) {
 	contains(t, fmt.Sprint(err), "bad certificate")
 	b.queued("app", 0, 1)
 
-	b.write("crl", string(newAuthority(t, "root").revoke(time.Hour)))
+	b.write("crl", string(newAuthority(t).revoke(time.Hour)))
 	contains(t, b.refusalOf("reload"), "[TLS] CRL", "no certificate in ClientCA has signed")
 	equal(t, "ends of the other link", len(bobs), 0)
 
@@ -275,7 +275,7 @@ func TestRevocationEndsSessionsAndLinks(t *testing.T) {
 
 func TestRevocationOfAnIssuer(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	branch := ca.issue("branch", asAuthority)
 	const config = tlsApp + "ClientCA = issuers.pem\nCRL = crl\n"
 	b := prepareTLS(ca, config)
@@ -305,7 +305,7 @@ func TestRevocationOfAnIssuer(t *testing.T) {
 
 func TestLoaderOverTLS(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	server := httptest.NewServer(http.HandlerFunc(echoSocket))
 	t.Cleanup(server.Close)
 	loader := startTLS(ca, "[APPLICATIONS_LIST]\napp = testengine -port {port} -relay "+server.URL+"\n[APPLICATION app]\nKind = http"+tlsSection+"ClientCA = ca.pem\nClientAuth = required")
@@ -331,7 +331,7 @@ func TestLoaderOverTLS(t *testing.T) {
 func TestPlainOnlyFromTheBrokersHost(t *testing.T) {
 	t.Parallel()
 	need.Root(t)
-	ca := newAuthority(t, "root")
+	ca := newAuthority(t)
 	b := prepareTLS(ca, "BindAddress = 10.9.0.1\nPasswordSupervisor = secret\n"+tlsApp)
 	b.present(ca.issue("broker", func(c *x509.Certificate) { c.IPAddresses = []net.IP{{10, 9, 0, 1}} }))
 	b.within = []string{need.Program(t, "unshare"), "--net", "sh", "-c", `$0 link set lo up && $0 address add 10.9.0.1/24 dev lo && exec "$@"`, need.Program(t, "ip")}

@@ -18,7 +18,6 @@ import (
 type peer struct {
 	address netip.Addr
 	text    string
-	https   bool
 
 	conn *conn
 
@@ -202,7 +201,7 @@ func (f *forwarding) appendTo(h api.Header, from *peer, prefix []byte) api.Heade
 	}
 	if h = append(append(h, from.text...), "\r\nX-Forwarded-Proto: "...); len(f.proto) > 0 {
 		h = append(h, f.proto...)
-	} else if from.https {
+	} else if from.conn.encrypted() {
 		h = append(h, "https"...)
 	} else {
 		h = append(h, "http"...)

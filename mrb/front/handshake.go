@@ -110,7 +110,6 @@ func (c *conn) handshake(set *certs.Set, hello []byte) error {
 	if s.version, s.shown = state.Version, state.PeerCertificates; len(s.shown) > 0 {
 		s.subject, s.issuer = certs.Name(s.shown[0].RawSubject), certs.Name(s.shown[0].RawIssuer)
 	}
-	c.peer.https = true
 	c.either.session.Store(s)
 	return s.check(c.front.Certs.Current()) // a review may have passed during the handshake
 }
