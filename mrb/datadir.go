@@ -13,7 +13,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/mrb-broker/mrb/engines/process"
+	"github.com/mrb-broker/mrb/internal/filelock"
 )
 
 const (
@@ -48,7 +48,7 @@ func openDataDir(dir string) (d *dataDir, err error) {
 		return nil, err
 	}
 	d = &dataDir{dir: dir, salt: rand.Text()}
-	if d.unlock, err = lock(d.path("lock")); errors.Is(err, process.ErrLocked) {
+	if d.unlock, err = lock(d.path("lock")); errors.Is(err, filelock.ErrLocked) {
 		return nil, errors.New("another broker is using it; give each its own DataDir")
 	} else if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func openDataDir(dir string) (d *dataDir, err error) {
 // lock waits a little, because a broker that has closed its ports may still be writing its last files.
 func lock(path string) (unlock func(), err error) {
 	for deadline := time.Now().Add(lockWait); ; time.Sleep(lockWait / 100) {
-		if unlock, err = process.Lock(path); !errors.Is(err, process.ErrLocked) || time.Now().After(deadline) {
+		if unlock, err = filelock.Hold(path); !errors.Is(err, filelock.ErrLocked) || time.Now().After(deadline) {
 			return unlock, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/mrb-broker/mrb/internal/filelock"
 	"github.com/mrb-broker/mrb/internal/need"
 )
 
@@ -71,7 +72,7 @@ func play(role string, args []string) (err error) {
 		Contain(cmd)
 		return cmd.Start()
 	case "lock": // a file; the lock is taken before a child starts
-		if held, err = Lock(args[0]); err != nil {
+		if held, err = filelock.Hold(args[0]); err != nil {
 			return err
 		}
 		cmd := exec.Command("sh", "-c", sleeper)

@@ -60,7 +60,7 @@ func NewSpawner(dir string) *Spawner {
 
 // Open kills what an earlier Spawner left recorded, waits until it is gone, and makes s
 // ready to Start. The count includes descendants. Call it once, and only while holding a
-// Lock that keeps other brokers from the folder: their engines would pass for survivors.
+// lock that keeps other brokers from the folder: their engines would pass for survivors.
 func (s *Spawner) Open() (killed int, err error) {
 	if killed, err = s.keeper.open(); err != nil {
 		return killed, err

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mrb-broker/mrb/internal/filelock"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
@@ -128,7 +129,7 @@ func openBolt(path string, readOnly bool, mapped int64) (*dataFile, error) {
 	case errors.Is(err, bolterrors.ErrTimeout):
 		err = refused("%s is open in another process", path)
 	case errors.Is(err, errDamaged):
-		_ = release(d.file) // a panic left it open
+		_ = filelock.Release(d.file) // a panic left it open
 	case !errors.As(err, new(syscall.Errno)):
 		err = refused("%s is not an mrb store, or is damaged (%v)", path, err)
 	}
@@ -139,7 +140,7 @@ func (d *dataFile) close() error {
 	d.beginning.Lock()
 	defer d.beginning.Unlock()
 	if d.wedged {
-		return release(d.file)
+		return filelock.Release(d.file)
 	}
 	return d.db.Close()
 }

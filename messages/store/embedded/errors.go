@@ -10,7 +10,6 @@ import (
 
 var (
 	errClosed  = errors.New("the store is closed")
-	errLocked  = errors.New("locked")
 	errDamaged = errors.New("the store is damaged")
 )
 

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+
+	"github.com/mrb-broker/mrb/internal/filelock"
 )
 
 const (
@@ -46,7 +48,7 @@ func (f *folder) claim() error {
 			return err
 		}
 		f.journals[i].file = file
-		if err := lock(file); errors.Is(err, errLocked) {
+		if err := filelock.Lock(file); errors.Is(err, filelock.ErrLocked) {
 			return refused("%s is in use by another process, such as a second broker", f.dir)
 		} else if err != nil {
 			return err
@@ -81,7 +83,7 @@ func (f *folder) explainMissingJournal(i int) error {
 func (f *folder) release() (err error) {
 	for i := range f.journals {
 		if file := f.journals[i].file; file != nil {
-			err = errors.Join(err, release(file))
+			err = errors.Join(err, filelock.Release(file))
 		}
 	}
 	return err

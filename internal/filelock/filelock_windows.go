@@ -1,4 +1,4 @@
-package process
+package filelock
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func lockFile(file *os.File) error {
+func lock(file *os.File) error {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
 	err := windows.LockFileEx(windows.Handle(file.Fd()), flags, 0, 1, 0, new(windows.Overlapped))
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
@@ -16,6 +16,6 @@ func lockFile(file *os.File) error {
 	return err
 }
 
-func unlockFile(file *os.File) {
-	_ = windows.UnlockFileEx(windows.Handle(file.Fd()), 0, 1, 0, new(windows.Overlapped))
+func unlock(file *os.File) {
+	_ = windows.UnlockEx(windows.Handle(file.Fd()), 0, 1, 0, new(windows.Overlapped))
 }
