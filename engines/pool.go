@@ -44,6 +44,7 @@ type recipe struct {
 	ReadyPath, ContentType           string
 	KeepAlive, MaxRunTime            time.Duration
 	Stream                           bool
+	MaxOutputSize                    int64
 }
 
 // order is one engine to start.
@@ -63,6 +64,7 @@ func plans(app *ini.Application) (pools []pool) {
 	base := recipe{
 		Kind: app.Kind, Threads: app.Threads, MaxThreads: app.MaxThreads, MaxRequests: app.MaxRequests,
 		ReadyPath: app.ReadyPath, KeepAlive: app.KeepAlive, ContentType: app.ContentType, Stream: app.Stream,
+		MaxOutputSize: app.MaxOutputSize,
 	}
 	for _, entry := range app.Entries {
 		r, key := base, "local"

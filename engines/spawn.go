@@ -93,6 +93,7 @@ func commandFlags(r *recipe) []string {
 	return []string{
 		"engine", "--threads=" + strconv.Itoa(r.Threads), "--max-threads=" + strconv.Itoa(r.MaxThreads),
 		"--content-type=" + r.ContentType, "--stream=" + strconv.FormatBool(r.Stream), "--max-run-time=" + r.MaxRunTime.String(),
+		"--max-output-size=" + strconv.FormatInt(r.MaxOutputSize, 10),
 	}
 }
 

@@ -3,7 +3,6 @@ package ini
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"runtime"
 	"strings"
 	"unicode"
@@ -29,7 +28,7 @@ func compose(name string) string { return norm.NFC.String(name) }
 
 const longestName = 255
 
-var unwritableName = regexp.MustCompile(`^[;#\[]|\]\s*[;#]`)
+var unwritableName = lazyRegexp(`^[;#\[]|\]\s*[;#]`)
 
 func applicationName(written string) (string, error) {
 	name, _ := unquote(written)
@@ -41,7 +40,7 @@ func applicationName(written string) (string, error) {
 		return "", errors.New("an application's name is at most 255 bytes; choose a shorter one")
 	case strings.Contains(name, "/") || name == "." || name == ".." || strings.ContainsFunc(name, unicode.IsControl):
 		return "", errors.New("an application's name is part of its URL, so it cannot hold / or a control character, or be . or ..; rename it")
-	case unwritableName.MatchString(name):
+	case unwritableName().MatchString(name):
 		return "", errors.New("an application's name cannot start with ; # or [, or hold a ] before ; or #, since its section could not be written; rename it")
 	}
 	return name, cmp.Or(legible(name), unbroken(name))

@@ -19,7 +19,7 @@ func (c *Config) readClientsMap(lines []line, in place) {
 			}
 			continue
 		}
-		text, err := plainValue(l.value, spaceComment)
+		text, err := plainValue(l.value, spaceComment())
 		if !at.accept(err) {
 			continue
 		}

@@ -118,6 +118,7 @@ type Tuning struct {
 	ControlHeaders        bool
 	ContentType           string
 	Stream                bool
+	MaxOutputSize         int64
 	MaxAttempts           int
 	RetryDelay            time.Duration // after the first failed attempt; it then doubles
 	ResultTTL             time.Duration

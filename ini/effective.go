@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -120,9 +119,9 @@ func masked(value string) string {
 	return mask
 }
 
-// String gives the view as an ini file, with the warnings as comments at its end.
+// String gives the view as an ini file, without the warnings.
 func (e Effective) String() string {
-	var blocks, local, remote, tunings, clients, warnings []string
+	var blocks, local, remote, tunings, clients []string
 	add := func(header string, lines []string) {
 		if len(lines) > 0 {
 			blocks = append(blocks, header+strings.Join(lines, "\n")+"\n")
@@ -145,9 +144,6 @@ func (e Effective) String() string {
 	for _, s := range e.ClientsMap {
 		clients = append(clients, s.Server+": "+formatValue(s.Clients))
 	}
-	for _, warning := range e.Warnings {
-		warnings = append(warnings, "; warning: "+warning)
-	}
 	add("["+localSection+"]\n", local)
 	add("["+remoteSection+"]\n", remote)
 	blocks = append(blocks, tunings...)
@@ -155,20 +151,19 @@ func (e Effective) String() string {
 		add("["+topicSection+" "+t.Pattern+"]\n", t.Settings.lines())
 	}
 	add("["+clientsSection+"]\n", clients)
-	add("", warnings)
 	return strings.Join(blocks, "\n")
 }
 
 var (
-	unsafeValue = regexp.MustCompile(`(^|\s)[;#]|\+$`)
-	unsafeWord  = regexp.MustCompile("^$|[\\s\\pZ\\pC,\"'`“”„‘;#|&<>$]|^[–—−(]")
+	unsafeValue = lazyRegexp(`(^|\s)[;#]|\+$`)
+	unsafeWord  = lazyRegexp("^$|[\\s\\pZ\\pC,\"'`“”„‘;#|&<>$]|^[–—−(]")
 )
 
 func (s Settings) lines() []string {
 	lines := make([]string, len(s))
 	for i, setting := range s {
 		text := formatValue(setting.Value)
-		if unsafeValue.MatchString(text) {
+		if unsafeValue().MatchString(text) {
 			text = quote(text)
 		}
 		lines[i] = strings.TrimSpace(setting.Key + " = " + text)
@@ -190,7 +185,7 @@ func formatValue(value any) string {
 }
 
 func formatWord(word string) string {
-	if unsafeWord.MatchString(word) {
+	if unsafeWord().MatchString(word) {
 		return quote(word)
 	}
 	return word

@@ -61,11 +61,3 @@ func TestPrintedConfigReadsBack(t *testing.T) {
 		equal(t, path, parse(t, filled).Effective().String(), printed)
 	}
 }
-
-func TestPrintedConfigHasWarnings(t *testing.T) {
-	t.Parallel()
-	c := parse(t, tuning)
-	if got := c.Effective().String(); !strings.HasSuffix(got, "\n; warning: "+c.Warnings[0]+"\n") {
-		t.Errorf("got\n%s", got)
-	}
-}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +49,7 @@ func (c *Config) addEntry(d *draft, written string, at place) {
 	}
 }
 
-var digits = regexp.MustCompile(`^\d+(\s+[;#].*)?$`)
+var digits = lazyRegexp(`^\d+(\s+[;#].*)?$`)
 
 func (c *Config) parseLocal(written string, at place) (e Entry, err error) {
 	fields, err := splitEntry(written, 4)
@@ -69,7 +68,7 @@ func (c *Config) parseLocal(written string, at place) (e Entry, err error) {
 	}
 	e.User = textField(fields, 2)
 	switch password := textField(fields, 3); {
-	case digits.MatchString(password) && (e.User == "" || len(fields) < 6):
+	case digits().MatchString(password) && (e.User == "" || len(fields) < 6):
 		return e, errors.New("the fourth field is the OS password, but it looks like a count, as in the older four-field form; write " + localShape)
 	case password != "":
 		at.warnf("the OS password is not used, since the broker changes user by its own privilege; remove it")
@@ -91,11 +90,11 @@ func (c *Config) parseRemote(written string) (e Entry, err error) {
 	if e.Start, e.Max, err = parseCounts(fields, 3, remoteShape); err != nil {
 		return e, err
 	}
-	if len(fields) == 3 && !quoted.MatchString(fields[2]) {
-		fields[2] = spaceComment.ReplaceAllString(fields[2], "")
+	if len(fields) == 3 && !quoted().MatchString(fields[2]) {
+		fields[2] = spaceComment().ReplaceAllString(fields[2], "")
 	}
 	name := textField(fields, 2)
-	if digits.MatchString(name) && len(fields) < 5 {
+	if digits().MatchString(name) && len(fields) < 5 {
 		return e, errors.New("the third field is the loader's application, but it looks like a count; write " + remoteShape)
 	}
 	if name != "" {

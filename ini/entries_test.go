@@ -102,7 +102,7 @@ func FuzzEntry(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, written string) {
 		c, err := Parse([]byte(local+"a = "+written), testPath)
-		if err != nil || lineEnd.MatchString(written) {
+		if err != nil || lineEnd().MatchString(written) {
 			return
 		}
 		printed := c.Effective().Applications[0].Entries[0].String()

@@ -30,7 +30,7 @@ func (f field) value(written string) (string, error) {
 	if f.secret {
 		return exactValue(written)
 	}
-	if f.comment == anyComment { // a number or a keyword, which an input method may have typed full-width
+	if f.comment == anyComment() { // a number or a keyword, which an input method may have typed full-width
 		written = width.Fold.String(written)
 	}
 	return plainValue(written, f.comment)
@@ -82,7 +82,7 @@ func letter(text string) string {
 
 func isNone(text string) bool { return letter(text) == "N" || strings.EqualFold(text, "none") }
 
-func flag(p *bool) field { return bind(p, "Y or N", anyComment, parseFlag, asIs) }
+func flag(p *bool) field { return bind(p, "Y or N", anyComment(), parseFlag, asIs) }
 
 const noLimit = math.MaxInt32
 
@@ -91,13 +91,13 @@ func number(p *int, least, most int) field {
 	if most == noLimit {
 		accepts = fmt.Sprintf("a whole number, %d or more", least)
 	}
-	return bind(p, accepts, anyComment, func(text string) (int, error) { return parseNumber(text, least, most) }, asIs)
+	return bind(p, accepts, anyComment(), func(text string) (int, error) { return parseNumber(text, least, most) }, asIs)
 }
 
-var grouped = regexp.MustCompile(`^\d{1,3}([,.' _]\d{3})+$`)
+var grouped = lazyRegexp(`^\d{1,3}([,.' _]\d{3})+$`)
 
 func parseNumber(text string, least, most int) (int, error) {
-	if grouped.MatchString(text) {
+	if grouped().MatchString(text) {
 		return 0, fmt.Errorf("%s has a separator, which could mark thousands or a fraction; write digits only", cite(text))
 	}
 	n, err := strconv.Atoi(text)
@@ -106,7 +106,7 @@ func parseNumber(text string, least, most int) (int, error) {
 
 // choice ignores case, and the hyphen of a name such as SHA-256.
 func choice[S ~string](p *S, options ...S) field {
-	return bind(p, oneOf(options...), anyComment, func(text string) (S, error) {
+	return bind(p, oneOf(options...), anyComment(), func(text string) (S, error) {
 		text = strings.ReplaceAll(text, "-", "")
 		i := slices.IndexFunc(options, func(option S) bool {
 			return strings.EqualFold(string(option), text) || string(option) == letter(text)
@@ -119,7 +119,7 @@ func choice[S ~string](p *S, options ...S) field {
 }
 
 func sticky(p *bool) field {
-	return bind(p, "cookie or none", anyComment, func(text string) (bool, error) {
+	return bind(p, "cookie or none", anyComment(), func(text string) (bool, error) {
 		return !isNone(text), unless(isNone(text) || strings.EqualFold(text, "cookie"))
 	}, func(on bool) any {
 		if on {
@@ -131,7 +131,7 @@ func sticky(p *bool) field {
 
 // matching takes text that fits pattern, in the form that canonical gives it.
 func matching(p *string, accepts, pattern string, canonical func(string) string) field {
-	return bind(p, accepts, spaceComment, func(text string) (string, error) {
+	return bind(p, accepts, spaceComment(), func(text string) (string, error) {
 		text = canonical(text)
 		return text, unless(regexp.MustCompile(pattern).MatchString(text))
 	}, asIs)
@@ -157,29 +157,29 @@ func urlPath(p *string) field {
 }
 
 // A semicolon before a parameter, as in "text/plain ; charset=utf-8", starts no comment.
-var mediaComment = regexp.MustCompile(`(^|\s+)(#.*|;[^=]*)$`)
+var mediaComment = lazyRegexp(`(^|\s+)(#.*|;[^=]*)$`)
 
 func mediaType(p *string) field {
 	f := matching(p, "a media type such as application/pdf", `^[\w.+-]+/[\w.+-]+(\s*;\s*[\w-]+=[ -~]+)?$`, trim)
-	f.comment = mediaComment
+	f.comment = mediaComment()
 	return f
 }
 
 var (
-	strayQuote    = regexp.MustCompile("^[\"'`“„”‘]|[\"”]$")
+	strayQuote    = lazyRegexp("^[\"'`“„”‘]|[\"”]$")
 	errStrayQuote = errors.New("has a stray quote or backtick; put one pair of double quotes around the value, or none")
 )
 
 // unbroken refuses the quotes that are left when a pair was not closed.
 func unbroken(text string) error {
-	if strayQuote.MatchString(text) {
+	if strayQuote().MatchString(text) {
 		return errStrayQuote
 	}
 	return nil
 }
 
 func label(p *string) field {
-	return bind(p, "a name", spaceComment, func(text string) (string, error) { return compose(text), unbroken(text) }, asIs)
+	return bind(p, "a name", spaceComment(), func(text string) (string, error) { return compose(text), unbroken(text) }, asIs)
 }
 
 const mask = "********"
@@ -205,7 +205,7 @@ func secret(p *string, shortest int) field {
 }
 
 func shares(p *filters.List) field {
-	return bind(p, "name:40% | other:10%, or none", spaceComment, func(text string) (filters.List, error) {
+	return bind(p, "name:40% | other:10%, or none", spaceComment(), func(text string) (filters.List, error) {
 		if isNone(text) {
 			return nil, nil
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -15,8 +14,8 @@ import (
 const highestPort = 65535
 
 var (
-	hostName   = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
-	dottedText = regexp.MustCompile(`^[\d.]+$`)
+	hostName   = lazyRegexp(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
+	dottedText = lazyRegexp(`^[\d.]+$`)
 )
 
 // parseHost takes a name or an IP address.
@@ -24,7 +23,7 @@ func parseHost(text string) (string, error) {
 	if addr, err := parseAddr(text); err == nil {
 		return addr.String(), nil
 	}
-	return compose(text), unless(hostName.MatchString(text) && !dottedText.MatchString(text))
+	return compose(text), unless(hostName().MatchString(text) && !dottedText().MatchString(text))
 }
 
 func parseAddr(text string) (netip.Addr, error) {
@@ -32,7 +31,7 @@ func parseAddr(text string) (netip.Addr, error) {
 		text = text[1 : len(text)-1]
 	}
 	addr, err := netip.ParseAddr(text)
-	return addr.Unmap(), unless(err == nil && (addr.Zone() == "" || hostName.MatchString(addr.Zone())))
+	return addr.Unmap(), unless(err == nil && (addr.Zone() == "" || hostName().MatchString(addr.Zone())))
 }
 
 func parsePrefix(text string) (netip.Prefix, error) {
@@ -65,11 +64,11 @@ func parseBindAddress(text string) (netip.Addr, error) {
 }
 
 func bindAddress(p *netip.Addr) field {
-	return bind(p, "an IP address or localhost", anyComment, parseBindAddress, func(addr netip.Addr) any { return addr.String() })
+	return bind(p, "an IP address or localhost", anyComment(), parseBindAddress, func(addr netip.Addr) any { return addr.String() })
 }
 
 func syslogAddress(p *string) field {
-	return bind(p, "host[:port]", anyComment, func(text string) (string, error) { return parseHostPort(text, 514, highestPort) }, asIs)
+	return bind(p, "host[:port]", anyComment(), func(text string) (string, error) { return parseHostPort(text, 514, highestPort) }, asIs)
 }
 
 // parseList reads items between commas, of which each is what item says.
@@ -95,7 +94,7 @@ func parseList[T any](text, item string, parse func(string) (T, error)) ([]T, er
 }
 
 func list[T any](p *[]T, item string, most int, parse func(string) (T, error)) field {
-	return bind(p, item+", ...", spaceComment, func(text string) ([]T, error) {
+	return bind(p, item+", ...", spaceComment(), func(text string) ([]T, error) {
 		list, err := parseList(text, item, parse)
 		if len(list) > most {
 			err = fmt.Errorf("has %d items; list %d at most", len(list), most)

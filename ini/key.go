@@ -109,7 +109,7 @@ func unknownKey(name string, keys []key) error {
 	if home := homeOf(name); home != "" {
 		return fmt.Errorf(misplaced, home)
 	}
-	word := firstWord.FindString(name)
+	word := firstWord().FindString(name)
 	if k := lookup(keys, word); k != nil {
 		return fmt.Errorf("unknown key; write the line as \"%s = value\"", k.name)
 	}

@@ -163,7 +163,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 			StartTimeout: 26 * time.Second, IdleTimeout: 27 * time.Second, DrainTimeout: 28 * time.Second,
 			MaxRunTime: 29 * time.Second, MaxMemory: 30 << 20, MaxRequests: 31, LoadBalancingPriority: 5,
 			Filters: filters.List{{Name: "own", Percent: 32}}, OwnQueue: true, Env: []string{"GPU={slot}", "gpu="}, Sticky: true,
-			MaxAttempts: 47, RetryDelay: 48 * time.Second, ResultTTL: 49 * time.Second,
+			MaxAttempts: 47, RetryDelay: 48 * time.Second, ResultTTL: 49 * time.Second, MaxOutputSize: 1 << 30,
 		},
 	}, {
 		Name:    "convert",
@@ -171,7 +171,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		Tuning: Tuning{
 			Kind: Command, Threads: runtime.NumCPU(), MaxThreads: runtime.NumCPU(), KeepAlive: time.Second,
 			StartTimeout: time.Minute, IdleTimeout: 5 * time.Minute, DrainTimeout: 30 * time.Second, LoadBalancingPriority: 3,
-			Filters: shared, QueueMaxSize: 11, ControlHeaders: true, ContentType: "text/csv", Stream: true,
+			Filters: shared, QueueMaxSize: 11, ControlHeaders: true, ContentType: "text/csv", Stream: true, MaxOutputSize: 50 << 10,
 			MaxAttempts: 5, RetryDelay: time.Second, ResultTTL: 24 * time.Hour,
 		},
 	}})

@@ -4,15 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
 
 var (
-	windowsRoot = regexp.MustCompile(`^([A-Za-z]:|\\\\)`)
-	folderEnd   = regexp.MustCompile(`(^|[/\\])\.{0,2}$`)
-	unexpanded  = regexp.MustCompile(`^~([/\\]|$)|\$[{A-Za-z]|%\w+%`)
+	windowsRoot = lazyRegexp(`^([A-Za-z]:|\\\\)`)
+	folderEnd   = lazyRegexp(`(^|[/\\])\.{0,2}$`)
+	unexpanded  = lazyRegexp(`^~([/\\]|$)|\$[{A-Za-z]|%\w+%`)
 )
 
 // resolve makes a path absolute. A backslash separates folders on every system.
@@ -22,11 +21,11 @@ func (c *Config) resolve(written string) (string, error) {
 		path = filepath.Join(c.Dir, path)
 	}
 	switch {
-	case strayQuote.MatchString(written) || strings.Contains(written, `"`):
+	case strayQuote().MatchString(written) || strings.Contains(written, `"`):
 		return "", errStrayQuote
-	case windowsRoot.MatchString(written) && filepath.Separator == '/':
+	case windowsRoot().MatchString(written) && filepath.Separator == '/':
 		return path, caution(fmt.Sprintf("a Windows drive or share means nothing here, so the path is %s; write a path of this system", cite(c.relative(path))))
-	case unexpanded.MatchString(written):
+	case unexpanded().MatchString(written):
 		return path, caution("~ and variables are not expanded in a path; write it out")
 	}
 	return path, nil
@@ -41,7 +40,7 @@ func (c *Config) relative(path string) string {
 }
 
 func (c *Config) resolveFile(written string) (string, error) {
-	if folderEnd.MatchString(written) {
+	if folderEnd().MatchString(written) {
 		return "", errors.New("names a folder; add the name of a file")
 	}
 	if slices.Contains([]string{"Y", "N", "NONE"}, letter(written)) {
@@ -51,26 +50,26 @@ func (c *Config) resolveFile(written string) (string, error) {
 }
 
 func (c *Config) folder(p *string) field {
-	return bind(p, "a folder", spaceComment, c.resolve, func(path string) any { return c.relative(path) })
+	return bind(p, "a folder", spaceComment(), c.resolve, func(path string) any { return c.relative(path) })
 }
 
 func (c *Config) file(p *string) field {
-	return bind(p, "a file", spaceComment, c.resolveFile, func(path string) any { return c.relative(path) })
+	return bind(p, "a file", spaceComment(), c.resolveFile, func(path string) any { return c.relative(path) })
 }
 
 // A name with spaces needs quotes unless its last word is plainly part of a path:
 // a mistyped option must not become the end of the name.
-var logText = regexp.MustCompile(`(?i)^("(?:[^"]|"")+"|\S+|.*?[./\\]\S*)(?:\s+(Y|Yes|N|No|F))?(?:\s+([BCSR]))?$`)
+var logText = lazyRegexp(`(?i)^("(?:[^"]|"")+"|\S+|.*?[./\\]\S*)(?:\s+(Y|Yes|N|No|F))?(?:\s+([BCSR]))?$`)
 
 func defaultLog() Log { return Log{Sync: "F", Level: "C"} }
 
 func (c *Config) logFile(p *Log) field {
-	return bind(p, "file [Y|N|F] [B|C|S|R]", spaceComment, func(text string) (Log, error) {
+	return bind(p, "file [Y|N|F] [B|C|S|R]", spaceComment(), func(text string) (Log, error) {
 		if strings.HasPrefix(text, "(") && strings.HasSuffix(text, ")") {
 			text = trim(text[1 : len(text)-1])
 		}
 		log := defaultLog()
-		match := logText.FindStringSubmatch(text)
+		match := logText().FindStringSubmatch(text)
 		if match == nil {
 			return log, unless(text == "")
 		}

@@ -1,7 +1,6 @@
 package ini
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -29,7 +28,7 @@ func (a *Application) uses(name string) bool {
 	return e != nil && slices.ContainsFunc(e.Command, func(word string) bool { return strings.Contains(word, name) })
 }
 
-var braced = regexp.MustCompile(`\$?\{\w{2,7}\}`)
+var braced = lazyRegexp(`\$?\{\w{2,7}\}`)
 
 // checkPlaceholders passes over other text in braces, such as a script's, unless it looks like a typo.
 func (a *Application) checkPlaceholders(command []string, at place) {
@@ -40,7 +39,7 @@ func (a *Application) checkPlaceholders(command []string, at place) {
 			p.check(a, at)
 		}
 	}
-	for _, written := range braced.FindAllString(strings.Join(command, " "), -1) {
+	for _, written := range braced().FindAllString(strings.Join(command, " "), -1) {
 		name := strings.Trim(written, "{}")
 		if meant := nearest(name, known); written[0] != '$' && meant != "" && meant != name {
 			at.warnf("%s is passed on as it is; did you mean {%s}?", written, meant)

@@ -33,16 +33,16 @@ func trim(text string) string {
 }
 
 var (
-	quoted       = regexp.MustCompile(`^(?:"((?:[^"]|"")*)"|'([^']*)'|[“„”]([^“”]*)[“”]|‘([^’]*)’)(?:[\s\pZ]+[;#].*)?$`)
-	anyComment   = regexp.MustCompile(`\s*[;#].*`) // for values that never hold either mark
-	spaceComment = regexp.MustCompile(`(^|\s+)[;#].*`)
-	maybeComment = regexp.MustCompile(`\s[;#]|^[;#]\s`)
+	quoted       = lazyRegexp(`^(?:"((?:[^"]|"")*)"|'([^']*)'|[“„”]([^“”]*)[“”]|‘([^’]*)’)(?:[\s\pZ]+[;#].*)?$`)
+	anyComment   = lazyRegexp(`\s*[;#].*`) // for values that never hold either mark
+	spaceComment = lazyRegexp(`(^|\s+)[;#].*`)
+	maybeComment = lazyRegexp(`\s[;#]|^[;#]\s`)
 )
 
 // unquote returns what a pair of quotes around all of text holds, without a comment
 // after them. Inside double quotes, two stand for one. Other text comes back as it is.
 func unquote(text string) (inner string, ok bool) {
-	match := quoted.FindStringSubmatch(text)
+	match := quoted().FindStringSubmatch(text)
 	if match == nil {
 		return text, false
 	}
@@ -86,7 +86,7 @@ func exactValue(written string) (string, error) {
 	switch {
 	case !ok && len(text) > 1 && text[0] == '"' && text[len(text)-1] == '"':
 		return "", errors.New(`its quotes may or may not belong to it; put one pair around the value, and write each " inside as ""`)
-	case !ok && maybeComment.MatchString(tidy(text)):
+	case !ok && maybeComment().MatchString(tidy(text)):
 		return text, caution("the ; or # and all that follows are part of the value; move a comment to its own line, or put the value in double quotes")
 	}
 	return text, keptUntidy(text)

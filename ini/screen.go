@@ -2,15 +2,14 @@ package ini
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 )
 
 var (
-	lineEnd    = regexp.MustCompile(`\r*\n|[\r\x{85}\x{2028}\x{2029}]`)
-	headerLine = regexp.MustCompile(`^\[(.*?)\]\s*([;#].*)?$`)
-	keyLine    = regexp.MustCompile("^(\"[^\"=]*[\\pL\\pN][^\"=]*\"\\s*|[^\"`=][^=]*)=")
-	firstWord  = regexp.MustCompile(`^[\w.]*`)
+	lineEnd    = lazyRegexp(`\r*\n|[\r\x{85}\x{2028}\x{2029}]`)
+	headerLine = lazyRegexp(`^\[(.*?)\]\s*([;#].*)?$`)
+	keyLine    = lazyRegexp("^(\"[^\"=]*[\\pL\\pN][^\"=]*\"\\s*|[^\"`=][^=]*)=")
+	firstWord  = lazyRegexp(`^[\w.]*`)
 )
 
 // A screener passes on only lines that ini.v1 reads as they are meant. The library
@@ -26,7 +25,7 @@ type screener struct {
 
 func screen(text string, r *report) []byte {
 	s := screener{report: r}
-	for i, text := range lineEnd.Split(text, -1) {
+	for i, text := range lineEnd().Split(text, -1) {
 		text = trim(text)
 		at := r.in(s.section).at(fmt.Sprintf("line %d", i+1))
 		switch {
@@ -51,7 +50,7 @@ func isComment(text string) bool { return strings.IndexAny(text, ";#") == 0 }
 func (s *screener) header(text string, at place) {
 	s.headers++
 	s.section = ""
-	match := headerLine.FindStringSubmatch(text)
+	match := headerLine().FindStringSubmatch(text)
 	if match == nil || trim(match[1]) == "" {
 		at.failf("a section header is [NAME], alone on its line")
 		return
@@ -69,7 +68,7 @@ func (s *screener) title(text string, at place) {
 	switch name, home := leadingKey(text, "=:"); {
 	case home != "":
 		at.failf("%s is above the first section; put it under [%s]", name, home)
-	case strings.Contains(strings.Trim(text, "="), "=") && keyLine.MatchString(text):
+	case strings.Contains(strings.Trim(text, "="), "=") && keyLine().MatchString(text):
 		at.failf("this setting is above the first section; put a header such as [%s] before it, or start the line with ;", envSection)
 	default:
 		s.titled = true
@@ -81,7 +80,7 @@ func (s *screener) title(text string, at place) {
 // it would guard nothing and be shown.
 func leadingKey(text, marks string) (name, home string) {
 	text = strings.ReplaceAll(tidy(text), `"`, "")
-	name = firstWord.FindString(text)
+	name = firstWord().FindString(text)
 	home = homeOf(name)
 	_, variable := variableName(name)
 	if variable || strings.Contains(strings.ToLower(name), "password") || strings.IndexAny(trim(text[len(name):]), marks) == 0 {
@@ -102,7 +101,7 @@ func (s *screener) setting(text string, at place) {
 		}
 	}
 	key, value, _ := strings.Cut(text, "=")
-	shape, shaped := "name = value", keyLine.MatchString(tidy(text)) && trim(key) != "-" // ini.v1 numbers keys named -
+	shape, shaped := "name = value", keyLine().MatchString(tidy(text)) && trim(key) != "-" // ini.v1 numbers keys named -
 	if s.section == clientsSection {
 		shape, shaped = "server: client, client", strings.Contains(text, ":")
 	}
@@ -111,7 +110,7 @@ func (s *screener) setting(text string, at place) {
 		at.failf("a %s at the end of the line before does not continue it; join the two lines", s.previous[len(s.previous)-1:])
 		return
 	case !shaped:
-		if name := firstWord.FindString(text); homeOf(name) != "" {
+		if name := firstWord().FindString(text); homeOf(name) != "" {
 			at = at.at(name + ", " + at.key)
 		}
 		at.failf("write the line as %q, or start it with ; if it is a comment", shape)

@@ -3,7 +3,6 @@ package ini
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -63,9 +62,9 @@ func homeOf(name string) string {
 }
 
 var (
-	tuningHeader = regexp.MustCompile(`(?i)^` + tuningSection + `(?:\s+(.*))?$`)
-	topicHeader  = regexp.MustCompile(`(?i)^` + topicSection + `(?:\s+(.*))?$`)
-	olderHeader  = regexp.MustCompile(`^MRB_EXECUTABLES?_LIST$`)
+	tuningHeader = lazyRegexp(`(?i)^` + tuningSection + `(?:\s+(.*))?$`)
+	topicHeader  = lazyRegexp(`(?i)^` + topicSection + `(?:\s+(.*))?$`)
+	olderHeader  = lazyRegexp(`^MRB_EXECUTABLES?_LIST$`)
 )
 
 // sectionName returns the declared spelling of what stands in a header's brackets.
@@ -78,14 +77,14 @@ func sectionName(written string) (string, error) {
 	if slices.Contains(known, name) {
 		return name, nil
 	}
-	if match := tuningHeader.FindStringSubmatch(written); match != nil {
+	if match := tuningHeader().FindStringSubmatch(written); match != nil {
 		application, err := applicationName(match[1])
 		return tuningSection + " " + application, err
 	}
-	if match := topicHeader.FindStringSubmatch(written); match != nil {
+	if match := topicHeader().FindStringSubmatch(written); match != nil {
 		return topicSection + " " + match[1], checkPattern(match[1])
 	}
-	if olderHeader.MatchString(name) {
+	if olderHeader().MatchString(name) {
 		return "", errors.New("this is the older name of [" + localSection + "]; rename it, and move each start count to the fifth field: " +
 			"\"App = engine,,,2\" becomes \"App = engine,,,,2\"")
 	}

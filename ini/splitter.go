@@ -2,13 +2,12 @@ package ini
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 )
 
 var (
-	wrappedEntry = regexp.MustCompile(`^["'“„](.*,[\s\d]*)["'”“](?:\s+[;#].*)?$`)
-	quotedStart  = regexp.MustCompile(`^"[^"]*[^"\s=]"[\s,]`)
+	wrappedEntry = lazyRegexp(`^["'“„](.*,[\s\d]*)["'”“](?:\s+[;#].*)?$`)
+	quotedStart  = lazyRegexp(`^"[^"]*[^"\s=]"[\s,]`)
 )
 
 // unwrap removes quotes around a whole entry. They differ from those of a quoted
@@ -17,7 +16,7 @@ func unwrap(entry string) string {
 	if inner, ok := unquote(entry); ok && strings.Contains(inner, ",") {
 		return unwrap(trim(inner))
 	}
-	if match := wrappedEntry.FindStringSubmatch(entry); match != nil && !quotedStart.MatchString(entry) {
+	if match := wrappedEntry().FindStringSubmatch(entry); match != nil && !quotedStart().MatchString(entry) {
 		return trim(match[1])
 	}
 	return entry
@@ -40,7 +39,7 @@ func splitEntry(entry string, texts int) ([]string, error) {
 			return fields, checkEnd(fields)
 		}
 	}
-	for count := range strings.SplitSeq(anyComment.ReplaceAllString(tidy(rest), ""), ",") {
+	for count := range strings.SplitSeq(anyComment().ReplaceAllString(tidy(rest), ""), ",") {
 		fields = append(fields, trim(count))
 	}
 	return fields, checkEnd(fields)
@@ -69,9 +68,11 @@ func cutUnquoted(text string) (before, after string, found bool, err error) {
 	return text, "", false, err
 }
 
+const inQuotes = `"(?:[^"]|"")*"`
+
 var (
-	quotedPart  = regexp.MustCompile(`"(?:[^"]|"")*"`)
-	commandPart = regexp.MustCompile(quotedPart.String() + `|[^"]+`)
+	quotedPart  = lazyRegexp(inQuotes)
+	commandPart = lazyRegexp(inQuotes + `|[^"]+`)
 )
 
 // splitCommand cuts a command, whose quotes are closed, at the spaces outside them.
@@ -84,7 +85,7 @@ func splitCommand(command string) []string {
 		}
 		words[len(words)-1] += text
 	}
-	for _, part := range commandPart.FindAllString(command, -1) {
+	for _, part := range commandPart().FindAllString(command, -1) {
 		if inner, ok := unquote(part); ok && part[0] == '"' {
 			add(inner)
 			continue
@@ -100,24 +101,24 @@ func splitCommand(command string) []string {
 
 // reviewCommand looks outside the quotes for what a shell or a word processor would have meant otherwise.
 func reviewCommand(command string) error {
-	outside := tidy(quotedPart.ReplaceAllString(command, `""`))
+	outside := tidy(quotedPart().ReplaceAllString(command, `""`))
 	switch {
 	case strings.ContainsAny(outside, "“”„"):
 		return errors.New(`the command has curly quotes; type straight ones (")`)
 	case strings.Contains(outside, `\"`):
 		return caution(`a backslash does not escape a quote; inside quotes, write "" for the character itself`)
-	case singleQuote.MatchString(outside):
+	case singleQuote().MatchString(outside):
 		return caution("single quotes do not group words in a command; use double quotes")
-	case shellSyntax.MatchString(outside):
+	case shellSyntax().MatchString(outside):
 		return caution(`no shell reads the command, so ; # | & < > and $ reach the program as they are; write sh -c "...", or move a comment to its own line`)
-	case longDash.MatchString(outside):
+	case longDash().MatchString(outside):
 		return caution("an argument starts with a long dash; type - or -- if it is an option")
 	}
 	return nil
 }
 
 var (
-	singleQuote = regexp.MustCompile(`(^|[\s=])['‘]`)
-	shellSyntax = regexp.MustCompile(`\s([;#|&<]|\d?>)|\$[{A-Za-z]`)
-	longDash    = regexp.MustCompile(`\s[–—−]`)
+	singleQuote = lazyRegexp(`(^|[\s=])['‘]`)
+	shellSyntax = lazyRegexp(`\s([;#|&<]|\d?>)|\$[{A-Za-z]`)
+	longDash    = lazyRegexp(`\s[–—−]`)
 )

@@ -40,6 +40,8 @@ func (a *Application) keys() []key {
 			meaning: "The type of the reply"},
 		{name: "Stream", initial: "N", field: flag(&a.Stream), only: command,
 			meaning: "Send the output as it is written, not when the command exits. Not with `{output}`"},
+		{name: "MaxOutputSize", initial: "1G", field: size(&a.MaxOutputSize, 0), only: command,
+			meaning: "A run is killed when the stdout that is held for its reply passes this. 0: no limit"},
 
 		{name: "StartTimeout", initial: "60", field: seconds(&a.StartTimeout, time.Millisecond), only: started,
 			meaning: "The time that an engine gets to become ready"},

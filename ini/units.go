@@ -3,7 +3,6 @@ package ini
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -23,7 +22,7 @@ func span(p *time.Duration, bare, least time.Duration) field {
 	if least > 0 {
 		accepts += ", at least " + formatSpan(least)
 	}
-	return bind(p, accepts, anyComment, func(text string) (time.Duration, error) {
+	return bind(p, accepts, anyComment(), func(text string) (time.Duration, error) {
 		d, err := parseSpan(strings.ToLower(text), bare)
 		if err == nil && d < least {
 			err = errUnaccepted
@@ -34,12 +33,12 @@ func span(p *time.Duration, bare, least time.Duration) field {
 
 func seconds(p *time.Duration, least time.Duration) field { return span(p, time.Second, least) }
 
-var amount = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*`)
+var amount = lazyRegexp(`^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*`)
 
 func parseSpan(text string, bare time.Duration) (time.Duration, error) {
 	var total float64
 	for rest := text; rest != ""; {
-		match := amount.FindStringSubmatch(rest)
+		match := amount().FindStringSubmatch(rest)
 		unit := bare
 		if match != nil && (match[0] != text || match[2] != "") {
 			unit = timeUnit(match[2])
@@ -95,15 +94,15 @@ const (
 	largest   = 1 << 50
 )
 
-var sizeText = regexp.MustCompile(`^(?:(\d+)\s*B?|(\d+(?:\.\d+)?)\s*([` + sizeUnits + `])(?:I?B)?)$`)
+var sizeText = lazyRegexp(`^(?:(\d+)\s*B?|(\d+(?:\.\d+)?)\s*([` + sizeUnits + `])(?:I?B)?)$`)
 
 func size(p *int64, least int64) field {
 	accepts := "a size such as 512M"
 	if least > 1 {
 		accepts = "a size, at least " + formatSize(least)
 	}
-	return bind(p, accepts, anyComment, func(text string) (int64, error) {
-		match := sizeText.FindStringSubmatch(strings.ToUpper(text))
+	return bind(p, accepts, anyComment(), func(text string) (int64, error) {
+		match := sizeText().FindStringSubmatch(strings.ToUpper(text))
 		if match == nil {
 			return 0, errUnaccepted
 		}

@@ -1,14 +1,13 @@
 package ini
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
 
 const variablePrefix = "Env."
 
-var validVariable = regexp.MustCompile(`^[\pL\pN_.()-]+$`)
+var validVariable = lazyRegexp(`^[\pL\pN_.()-]+$`)
 
 func variableName(key string) (name string, ok bool) {
 	if len(key) < len(variablePrefix) || !strings.EqualFold(key[:len(variablePrefix)], variablePrefix) {
@@ -31,7 +30,7 @@ func (a *Application) readVariables(lines []line, in place) (rest []line) {
 		first, twice := values[name]
 		switch {
 		case !at.accept(legible(name)) || !at.accept(err):
-		case !validVariable.MatchString(name):
+		case !validVariable().MatchString(name):
 			at.failf("is not a variable's name; write the line as \"%sNAME = value\"", variablePrefix)
 		case value == mask:
 			at.accept(errMask)

@@ -43,6 +43,7 @@ reconnects. On SIGTERM or SIGINT it finishes its requests and ends.`,
 	isEcho := flags.Bool("echo", false, "reply with the request's body, after ?sleep=DURATION if given")
 	flags.StringVar(&run.ContentType, "content-type", "", "the `TYPE` of the command's reply (default a guess, never HTML)")
 	flags.BoolVar(&run.Stream, "stream", false, "send the command's output as it comes")
+	flags.Int64Var(&run.MaxOutputSize, "max-output-size", 1<<30, "kill a run whose held stdout passes this many `BYTES`; 0 is no limit")
 	flags.Var(&maxRunTime, "max-run-time", "kill a run of the command after this long (default none)")
 
 	return c.action(cmd, func(ctx context.Context, args []string) (err error) {

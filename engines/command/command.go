@@ -26,11 +26,12 @@ const HeaderExitCode = "Mrb-Exit-Code"
 
 // Options says what to run.
 type Options struct {
-	Command     []string      // the program and its arguments, which may hold placeholders
-	ContentType string        // of the reply; guessed if empty, but never as HTML
-	Stream      bool          // send stdout as it comes, and not only after exit code 0
-	MaxRunTime  time.Duration // ends a run; 0 is no limit
-	Stderr      io.Writer     // gets whole lines, from many goroutines; os.Stderr if nil
+	Command       []string      // the program and its arguments, which may hold placeholders
+	ContentType   string        // of the reply; guessed if empty, but never as HTML
+	Stream        bool          // send stdout as it comes, and not only after exit code 0
+	MaxRunTime    time.Duration // ends a run; 0 is no limit
+	MaxOutputSize int64         // of stdout that is held; more ends the run. 0 is no limit
+	Stderr        io.Writer     // gets whole lines, from many goroutines; os.Stderr if nil
 }
 
 type handler struct {
@@ -42,6 +43,7 @@ type handler struct {
 }
 
 // Handler returns the handler that runs the command. It fails if the program cannot be found.
+// It first removes the folders of runs whose engine was killed.
 func Handler(opts Options) (engine.Handler, error) {
 	if len(opts.Command) == 0 {
 		return nil, errors.New("there is no command to run")
@@ -59,6 +61,9 @@ func Handler(opts Options) (engine.Handler, error) {
 	if h.hasOutput && opts.Stream {
 		return nil, errors.New("a reply from {output} cannot be streamed; write to stdout, or turn streaming off")
 	}
+	if h.needsFolder {
+		removeAbandoned(opts.Stderr)
+	}
 	return h.serve, nil
 }
 
@@ -75,7 +80,7 @@ func (h *handler) serve(w *engine.Reply, r *engine.Request) {
 
 func (h *handler) reply(w *engine.Reply, r *engine.Request, cmd *exec.Cmd) error {
 	log := requestLog{h.Stderr, r.ID}
-	out := &output{reply: w, contentType: h.ContentType, stream: h.Stream}
+	out := &output{reply: w, contentType: h.ContentType, stream: h.Stream, limit: h.MaxOutputSize}
 	defer out.discard()
 	job := run{cmd: cmd, stdout: out.take, stderr: log.take}
 	if r.Size > 0 && !h.hasInput {
@@ -91,7 +96,11 @@ func (h *handler) reply(w *engine.Reply, r *engine.Request, cmd *exec.Cmd) error
 		if dir, err = newFolder(); err != nil {
 			return err
 		}
-		defer dir.remove(log)
+		defer func() {
+			if err := dir.remove(); err != nil {
+				log.line([]byte(err.Error()))
+			}
+		}()
 		cmd.Args = dir.expand(cmd.Args)
 	}
 	if h.hasInput {

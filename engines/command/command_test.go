@@ -143,6 +143,55 @@ func TestFolderIsPrivateAndRemoved(t *testing.T) {
 	}
 }
 
+func TestOnlyAbandonedFoldersAreRemoved(t *testing.T) {
+	tmp, gate := t.TempDir(), fifo(t)
+	t.Setenv("TMPDIR", tmp)
+	opts := shell(`echo kept >"$1/file"; echo begun; cat "$2" "$1/file"`, "{tmp}", gate)
+	opts.Stream = true
+	_, body, err := start(t, opts).Open(t.Context(), &client.Request{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer body.Close()
+	stays := map[string]bool{"mrb-run-killed/tmp/a": false, "mrb-run-being-made": true, "another/tmp": true}
+	for path := range stays {
+		if err := os.MkdirAll(filepath.Join(tmp, path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	start(t, opts)
+	for path, want := range stays {
+		top, _, _ := strings.Cut(path, "/")
+		if _, err := os.Stat(filepath.Join(tmp, top)); (err == nil) != want {
+			t.Errorf("%s: got %v, want it to stay: %v", path, err, want)
+		}
+	}
+	if err := os.WriteFile(gate, nil, 0); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(body); string(got) != "begun\nkept\n" || err != nil {
+		t.Errorf("the living run gave %q, %v", got, err)
+	}
+}
+
+func TestMaxOutputSize(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{5, 1 << 20, 2 << 20} {
+		opts := shell(`if [ "$QUERY_STRING" ]; then yes; else cat; fi`)
+		opts.MaxOutputSize = int64(limit)
+		f := start(t, opts)
+		if reply := f.call(t, client.Request{Body: make([]byte, limit)}); len(reply.Body) != limit {
+			t.Errorf("%d bytes came back as %d", limit, len(reply.Body))
+		}
+		for _, req := range []client.Request{{Body: make([]byte, limit+1)}, {Program: "?endless"}} {
+			if _, err := f.Call(t.Context(), &req); !errors.Is(err, api.EngineFailed) || !strings.Contains(err.Error(), "MaxOutputSize") {
+				t.Errorf("past %d bytes: %v", limit, err)
+			}
+		}
+	}
+}
+
 func TestStreamedReplyComesAtOnceAndBreaksOff(t *testing.T) {
 	t.Parallel()
 	gate := fifo(t)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mrb-broker/mrb/internal/filelock"
 )
 
 const (
@@ -21,22 +23,57 @@ func holds(command []string, placeholder string) bool {
 	return slices.ContainsFunc(command, func(word string) bool { return strings.Contains(word, placeholder) })
 }
 
-// folder is a run's {tmp}, which also holds its {input} and {output}.
-type folder string
+const folderPrefix = "mrb-run-"
 
-func newFolder() (folder, error) {
-	path, err := os.MkdirTemp("", "mrb-run-")
-	if err != nil {
-		return "", fmt.Errorf("make the run's folder: %w", err)
-	}
-	return folder(path), nil
+// folder holds a run's {tmp}, and a lock that tells other engines that the run lives.
+// {tmp} is made under the lock, so one whose lock is free has been abandoned.
+type folder struct {
+	path   string
+	unlock func()
 }
 
-func (f folder) input() string  { return filepath.Join(string(f), "input") }
-func (f folder) output() string { return filepath.Join(string(f), "output") }
+func newFolder() (f folder, err error) {
+	if f.path, err = os.MkdirTemp("", folderPrefix); err == nil {
+		if err = f.lock(); err != nil {
+			_ = os.RemoveAll(f.path)
+		} else if err = os.Mkdir(f.tmp(), 0o700); err != nil {
+			_ = f.remove()
+		}
+	}
+	if err != nil {
+		return f, fmt.Errorf("make the run's folder: %w", err)
+	}
+	return f, nil
+}
 
-func (f folder) expand(command []string) []string {
-	paths := strings.NewReplacer(inputPlaceholder, f.input(), outputPlaceholder, f.output(), tmpPlaceholder, string(f))
+// removeAbandoned removes the folders that this user's killed engines have left.
+func removeAbandoned(log io.Writer) {
+	entries, _ := os.ReadDir(os.TempDir()) // newFolder reports a TMPDIR that cannot be used
+	for _, entry := range entries {
+		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), folderPrefix) || !isOurs(entry) {
+			continue
+		}
+		f := folder{path: filepath.Join(os.TempDir(), entry.Name())}
+		if _, err := os.Lstat(f.tmp()); err != nil || f.lock() != nil {
+			continue
+		}
+		if err := f.remove(); err != nil {
+			fmt.Fprintln(log, err)
+		}
+	}
+}
+
+func (f *folder) lock() (err error) {
+	f.unlock, err = filelock.Hold(filepath.Join(f.path, "lock"))
+	return err
+}
+
+func (f *folder) tmp() string    { return filepath.Join(f.path, "tmp") }
+func (f *folder) input() string  { return filepath.Join(f.tmp(), "input") }
+func (f *folder) output() string { return filepath.Join(f.tmp(), "output") }
+
+func (f *folder) expand(command []string) []string {
+	paths := strings.NewReplacer(inputPlaceholder, f.input(), outputPlaceholder, f.output(), tmpPlaceholder, f.tmp())
 	expanded := make([]string, len(command))
 	for i, word := range command {
 		expanded[i] = paths.Replace(word)
@@ -44,7 +81,7 @@ func (f folder) expand(command []string) []string {
 	return expanded
 }
 
-func (f folder) writeInput(body io.Reader) error {
+func (f *folder) writeInput(body io.Reader) error {
 	file, err := os.Create(f.input())
 	if err == nil {
 		_, err = io.Copy(file, body)
@@ -56,18 +93,17 @@ func (f folder) writeInput(body io.Reader) error {
 	return nil
 }
 
-func (f folder) remove(log requestLog) {
-	if os.RemoveAll(string(f)) == nil {
-		return
+// remove unlocks the folder before the last step, since Windows cannot remove an open file.
+func (f *folder) remove() error {
+	if os.RemoveAll(f.tmp()) != nil {
+		// The command has left a folder without write permission, as unpacking an archive may.
+		_ = filepath.WalkDir(f.tmp(), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = os.Chmod(path, 0o700) // RemoveAll reports what this could not help
+			}
+			return nil
+		})
 	}
-	// The command has left a folder without write permission, as unpacking an archive may.
-	_ = filepath.WalkDir(string(f), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // RemoveAll reports what this could not help
-		}
-		return nil
-	})
-	if err := os.RemoveAll(string(f)); err != nil {
-		log.line([]byte(err.Error()))
-	}
+	f.unlock()
+	return os.RemoveAll(f.path)
 }

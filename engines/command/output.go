@@ -24,6 +24,7 @@ type output struct {
 	reply       *engine.Reply
 	contentType string
 	stream      bool
+	limit       int64 // of what is held; 0 is none
 
 	begun   bool // the reply has its headers
 	held    bytes.Buffer
@@ -37,6 +38,19 @@ func (o *output) take(stdout io.Reader) error {
 		_, err := io.Copy(o, stdout)
 		return err
 	}
+	if o.limit <= 0 {
+		return o.hold(stdout)
+	}
+	if err := o.hold(io.LimitReader(stdout, o.limit)); err != nil {
+		return err
+	}
+	if n, _ := stdout.Read(make([]byte, 1)); n > 0 {
+		return fmt.Errorf("the command's output passed MaxOutputSize (%d bytes); raise that, or set Stream = Y", o.limit)
+	}
+	return nil
+}
+
+func (o *output) hold(stdout io.Reader) error {
 	n, err := o.held.ReadFrom(io.LimitReader(stdout, maxInMemory))
 	if err != nil || n < maxInMemory {
 		return err
