@@ -8,13 +8,14 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/engines/engine"
+	"github.com/mrb-broker/mrb/internal/need"
 )
 
 // needsLoopback skips the test on a system without this loopback address.
 func needsLoopback(t *testing.T, address string) {
 	l, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
 	if err != nil {
-		t.Skipf("this system has no loopback address %s: %v", address, err)
+		need.Missing(t, "the loopback address "+address)
 	}
 	l.Close()
 }
