@@ -17,5 +17,5 @@ func lock(file *os.File) error {
 }
 
 func unlock(file *os.File) {
-	_ = windows.UnlockEx(windows.Handle(file.Fd()), 0, 1, 0, new(windows.Overlapped))
+	_ = windows.UnlockFileEx(windows.Handle(file.Fd()), 0, 1, 0, new(windows.Overlapped))
 }
