@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/mrb-broker/mrb/engines/proxy"
@@ -91,7 +92,7 @@ func (p *prober) until(ctx context.Context) bool {
 func (p *prober) keep(ctx context.Context, pause func() time.Duration, changed func()) {
 	refuses := func() bool {
 		err := p.probe(ctx)
-		return err != nil && !errors.Is(err, context.DeadlineExceeded)
+		return err != nil && !errors.Is(err, context.DeadlineExceeded) && !ourShortage(err)
 	}
 	for {
 		select {
@@ -112,13 +113,20 @@ func (p *prober) keep(ctx context.Context, pause func() time.Duration, changed f
 func (p *prober) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	if err := p.ask(ctx); err != nil {
-		return err
-	}
+	err := p.ask(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.heard, p.unfit = time.Now(), false
-	return nil
+	if err == nil {
+		p.heard, p.unfit = time.Now(), false
+	} else if ourShortage(err) {
+		p.heard = time.Now() // a server that was not asked is not silent
+	}
+	return err
+}
+
+// ourShortage reports whether a probe failed because the broker has no descriptor for it.
+func ourShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 func (p *prober) ask(ctx context.Context) error {
