@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -16,12 +17,16 @@ const batchBytes = 4 << 20
 
 // Consumer takes messages from a queue. One goroutine calls Next.
 type Consumer struct {
+	// Lease is the queue's when the consumer was opened. It stays, since the consumer renews by it.
+	Lease time.Duration
+
 	queue  *queue
 	window int // the most deliveries that it has unsettled; 0 if they outlive it
 	wake   chan struct{}
 
 	waiting *list.Element
 	leases  map[*lease]struct{}
+	lapsed  int      // deliveries whose lease ran out, and which it has not answered
 	open    laneHeap // the ordered lanes that offer their head to it alone
 	closed  bool
 }
@@ -50,7 +55,7 @@ func (c *Core) Consume(name string, window int) (consumer *Consumer, err error) 
 			return err
 		}
 		q.consumers++
-		consumer = &Consumer{queue: q, window: window, wake: make(chan struct{}, 1), leases: map[*lease]struct{}{}}
+		consumer = &Consumer{Lease: time.Duration(q.Lease), queue: q, window: window, wake: make(chan struct{}, 1), leases: map[*lease]struct{}{}}
 		return nil
 	})
 	return consumer, err
@@ -92,6 +97,9 @@ func (c *Consumer) end(settle func(*state, *lease, moment)) {
 		q.lastUsed = now
 		for l := range c.leases {
 			settle(s, l, now)
+		}
+		if c.lapsed > 0 {
+			maps.DeleteFunc(q.lapsed, func(_ uint64, holder *Consumer) bool { return holder == c })
 		}
 		if q.volatile() && q.consumers == 0 && c.window > 0 && !q.deleted {
 			s.dropVolatile(q)
@@ -152,7 +160,7 @@ func (c *Consumer) take(limit int) (taken []*Delivery, err error) {
 		return nil, errClosed
 	}
 	if c.window > 0 {
-		limit = min(limit, c.window-len(c.leases))
+		limit = min(limit, c.window-len(c.leases)-c.lapsed)
 	}
 	now := s.now()
 	for size := int64(0); len(taken) < limit && size < batchBytes && !q.Paused; {

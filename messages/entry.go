@@ -134,7 +134,7 @@ func (s *state) discard(e *entry) {
 func (s *state) timeOut(e *entry, now moment) {
 	switch {
 	case e.phase == leased:
-		s.retry(s.endLease(e.lane.queue.leaseOf[e]), 0, "its lease ran out", now)
+		s.retry(s.lapse(e.lane.queue.leaseOf[e]), 0, "its lease ran out", now)
 	case e.expires != 0 && e.expires <= now:
 		s.kill(e, api.ReasonExpired, "its time to live has passed", now)
 	default:

@@ -26,7 +26,7 @@ func (s *state) beginLease(e *entry, to *Consumer, now moment) *lease {
 	l := &lease{number: s.lastLease, entry: e, readyAt: e.due}
 	s.leases[l.number], q.leaseOf[e] = l, l
 	if e.due = 0; to != nil {
-		e.due = after(now, time.Duration(q.Lease))
+		e.due = after(now, to.Lease)
 		if to.window > 0 {
 			l.consumer, to.leases[l] = to, struct{}{}
 		}
@@ -51,11 +51,26 @@ func (s *state) endLease(l *lease) *entry {
 	return l.entry
 }
 
-// findLease returns the lease of a receipt, or nil if that is stale.
+// lapse is endLease for one that has run out. It keeps its place in the consumer's window
+// until that answers, or a frozen consumer would use up one message's attempts after another.
+func (s *state) lapse(l *lease) *entry {
+	if c := l.consumer; c != nil {
+		c.queue.lapsed[l.number] = c
+		c.lapsed++
+	}
+	return s.endLease(l)
+}
+
+// findLease returns the lease of a receipt, or nil if that is stale. It counts as an answer to a lapsed one.
 func (s *state) findLease(q *queue, receipt string) *lease {
 	number, _ := strconv.ParseUint(receipt, 36, 64) // no lease has the number that an error gives
 	if l := s.leases[number]; l != nil && l.entry.lane.queue == q {
 		return l
+	}
+	if c := q.lapsed[number]; c != nil {
+		delete(q.lapsed, number)
+		c.lapsed--
+		signal(c.wake)
 	}
 	return nil
 }

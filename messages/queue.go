@@ -43,8 +43,9 @@ type queue struct {
 	leaseOf map[*entry]*lease
 
 	consumers int
-	waiting   list.List // of *Consumer
-	lastUsed  moment    // by a consumer
+	waiting   list.List            // of *Consumer
+	lastUsed  moment               // by a consumer
+	lapsed    map[uint64]*Consumer // by lease: see lapse
 
 	arrivals                              []*entry // of a volatile queue, oldest first; some are gone
 	bytes                                 int64    // that those hold in memory
@@ -53,7 +54,7 @@ type queue struct {
 }
 
 func (s *state) addQueue(id uint32, d definition) *queue {
-	q := &queue{definition: d, state: s, id: id, lanes: map[string]*Lane{}, leaseOf: map[*entry]*lease{}, lastUsed: s.now()}
+	q := &queue{definition: d, state: s, id: id, lanes: map[string]*Lane{}, leaseOf: map[*entry]*lease{}, lapsed: map[uint64]*Consumer{}, lastUsed: s.now()}
 	s.queues[d.Name], s.lastQueue = q, max(s.lastQueue, id)
 	s.memory += d.memory()
 	return q
@@ -155,6 +156,9 @@ func (q *queue) wakeOne() {
 func (q *queue) wakeAll() {
 	for e := q.waiting.Front(); e != nil; e = e.Next() {
 		signal(e.Value.(*Consumer).wake)
+	}
+	for _, c := range q.lapsed {
+		signal(c.wake)
 	}
 	q.touchLanes()
 }

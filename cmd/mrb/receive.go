@@ -93,7 +93,12 @@ func (r *receiver) consume(ctx context.Context, q client.Queue) (err error) {
 			return err
 		}
 		written, err := r.write(batch)
-		if err := errors.Join(err, consumer.Ack(settling, batch[:written]...), consumer.Return(settling, batch[written:]...)); err != nil {
+		unacknowledged := consumer.Ack(settling, batch[:written]...)
+		if errors.Is(unacknowledged, api.StaleReceipt) { // as after a suspension
+			r.note("Some leases ran out, so their messages may come again.")
+			unacknowledged = nil
+		}
+		if err := errors.Join(err, unacknowledged, consumer.Return(settling, batch[written:]...)); err != nil {
 			return err
 		}
 		left -= written

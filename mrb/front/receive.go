@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/wire"
@@ -62,15 +61,15 @@ func (f *Front) receive(op *operation) (any, error) {
 
 func (f *Front) consume(op *operation) (any, error) {
 	window := op.count("window", defaultWindow)
-	queue, err := f.Messages.Queue(op.parameter)
 	if op.err != nil {
 		return nil, op.err
-	} else if err != nil {
-		return nil, err
 	}
 	consumer, err := f.Messages.Consume(op.parameter, window)
+	if err != nil {
+		return nil, err
+	}
 	r := response{status: http.StatusOK, header: ownHeader(streamType)}
-	r.header.Add(api.HeaderLease, time.Duration(queue.Lease).String())
+	r.header.Add(api.HeaderLease, consumer.Lease.String())
 	r.write = func(w io.Writer) error {
 		defer func() {
 			if op.withdrawn() || f.ctx.Err() != nil {
@@ -81,7 +80,7 @@ func (f *Front) consume(op *operation) (any, error) {
 		}()
 		return push(op.ctx, consumer, window, w)
 	}
-	return r, err
+	return r, nil
 }
 
 func push(ctx context.Context, consumer *messages.Consumer, window int, w io.Writer) error {
