@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,11 +56,12 @@ type Consumer struct {
 	workers  sync.WaitGroup
 	close    func() error
 
-	mu   sync.Mutex
-	held map[string]bool // the unsettled receipts, and whether each was handed out
-	acks *ackBatch       // that waits to be sent
-	due  chan struct{}   // for sendAcks: there is a batch; closed, and nil, after Close
-	sent chan struct{}   // closed when sendAcks has returned
+	mu     sync.Mutex
+	held   map[string]bool      // the unsettled receipts, and whether each was handed out
+	failed map[string]time.Time // the receipts that a call has failed to settle, and when
+	acks   *ackBatch            // that waits to be sent
+	due    chan struct{}        // for sendAcks: there is a batch; closed, and nil, after Close
+	sent   chan struct{}        // closed when sendAcks has returned
 }
 
 // Consume starts a Consumer of the queue, which the caller closes. ctx bounds only the start.
@@ -84,7 +87,7 @@ func (q Queue) Consume(ctx context.Context, opts ConsumeOptions) (*Consumer, err
 	c := &Consumer{
 		queue: q, lease: lease, hangUp: hangUp,
 		unread: make(chan *api.Message, window), readAhead: cmp.Or(max(opts.ReadAhead, 0), defaultReadAhead), room: make(chan struct{}, 1),
-		held: map[string]bool{}, due: due, sent: make(chan struct{}),
+		held: map[string]bool{}, failed: map[string]time.Time{}, due: due, sent: make(chan struct{}),
 	}
 	c.delivery, c.end = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.leave)
@@ -228,6 +231,7 @@ func (c *Consumer) leave() (err error) {
 func (c *Consumer) failTried(ctx context.Context) error {
 	tried := api.Receipts{Reason: "its consumer left"}
 	c.mu.Lock()
+	tried.Receipts = slices.Collect(maps.Keys(c.failed))
 	for receipt, handedOut := range c.held {
 		if handedOut {
 			tried.Receipts = append(tried.Receipts, receipt)

@@ -103,6 +103,7 @@ func TestAcksShareACallAndCloseWaitsForThem(t *testing.T) {
 	first.reply(200, "", "{}")
 	second := s.next(t)
 	second.reply(200, "", "{}")
+	s.next(t).reply(200, "", "{}") // the call that follows the stream's cancel
 	if err := <-closed; err != nil || first.receipts() != "ack r0" || second.receipts() != "ack r1 r2" {
 		t.Errorf("it sent %q and %q, and closed with %v", first.receipts(), second.receipts(), err)
 	}
