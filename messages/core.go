@@ -194,7 +194,8 @@ func (c *Core) Status() api.Store {
 		v.Error = c.down.Error()
 		return v
 	}
-	v.Available, v.Accepting, v.MemoryBytes = true, s.admit(0, false) == nil, s.memory
+	// Refusals keep a full store just below its limit, so the last percent counts as full.
+	v.Available, v.Accepting, v.MemoryBytes = true, s.admit(settings.MaxSize/100, false) == nil, s.memory
 	for _, q := range s.queues {
 		if q.Kind == resultQueue {
 			v.Results = q.size()
