@@ -18,6 +18,10 @@ func (s schemas) of(t reflect.Type) object {
 	switch zero := reflect.Zero(t); {
 	case t == reflect.TypeFor[time.Time]():
 		return object{"type": "string", "format": "date-time"}
+	case t == reflect.TypeFor[api.Duration]():
+		return object{"anyOf": []object{{"type": "string"}, {"type": "number"}}, "description": "Seconds, or a time such as 250ms"}
+	case t == reflect.TypeFor[[]byte]():
+		return object{"type": "string", "contentEncoding": "base64"}
 	case t.Kind() == reflect.String:
 		return object{"type": "string"}
 	case t.Kind() == reflect.Bool:
