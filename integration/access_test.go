@@ -17,13 +17,23 @@ import (
 // Read, read Own, cHange own and Control. Each is aimed so that it changes nothing.
 var guardedCalls = map[string][]string{
 	"P": {"GET /healthz", "GET /readyz", "GET /openapi.json"},
-	"R": {"GET /api/engines", "HEAD /api/engines", "GET /api/applications", "GET /api/contexts", "GET /api/load", "GET /api/logs", "GET /metrics"},
+	"R": {
+		"GET /api/engines", "HEAD /api/engines", "GET /api/applications", "GET /api/contexts", "GET /api/load", "GET /api/logs", "GET /metrics",
+		"GET /api/store", "GET /messages/queues", "GET /messages/queues/none", "GET /messages/applications/none", "GET /messages/transactions",
+	},
 	"O": {"GET /api/queue", "GET /api/log", "GET /api/requests/9"},
 	"H": {"PATCH /api/requests/9", "DELETE /api/requests/9"},
 	"C": {
 		"DELETE /api/contexts/9", "POST /api/applications/none/start", "POST /api/applications/none/restart", "POST /api/applications/none/stop",
 		"POST /api/applications/none/pause", "POST /api/applications/none/resume", "POST /api/engines/9/drain", "POST /api/engines/9/resume",
 		"POST /api/engines/9/stop", "POST /api/reload", "POST /api/shutdown?timeout=invalid", "POST /api/trap", "engine", "broker", "tunnel",
+		"GET /api/backup", "POST /messages/topics/none", "POST /messages/queues/none", "PUT /messages/queues/none%21", "DELETE /messages/queues/none",
+		"POST /messages/queues/none/receive", "POST /messages/queues/none/consume", "POST /messages/queues/none/ack", "POST /messages/queues/none/nack",
+		"POST /messages/queues/none/return", "POST /messages/queues/none/extend", "POST /messages/queues/none/pause", "POST /messages/queues/none/resume",
+		"GET /messages/queues/none/messages", "POST /messages/queues/none/purge",
+		"GET /messages/queues/none/dead", "POST /messages/queues/none/dead/replay", "POST /messages/queues/none/dead/purge",
+		"GET /messages/applications/none/dead", "POST /messages/applications/none/dead/replay", "POST /messages/applications/none/dead/purge",
+		"POST /messages/transactions", "POST /messages/transactions/none/commit", "POST /messages/transactions/none/rollback", "DELETE /messages/transactions/none",
 	},
 }
 
@@ -71,6 +81,28 @@ func TestAccessToEveryOperation(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestMessagesOnBrokerPortAreForProgramsWithTheRight(t *testing.T) {
+	t.Parallel()
+	b := start(t, "")
+	publish := func(header ...string) reply { return b.do("POST", b.outside("/messages/topics/t"), "", header...) }
+	publish().ok(t)
+	for _, header := range [][]string{{"Origin", "http://" + b.address()}, {"Sec-Fetch-Site", "same-origin"}, {"Via", "1.1 proxy"}} {
+		publish(header...).fails(t, api.AccessDenied, api.NeverStarted)
+	}
+	earlier := b.goClient(client.Options{})
+	b.reloadWith("PasswordSupervisor = s3cret\nPasswordQuery = qu3ry").ok(t)
+	publish().fails(t, api.Authentication, api.NeverStarted)
+	publish("Authorization", "Bearer guessed").fails(t, api.Authentication, api.NeverStarted)
+	publish("Authorization", wire.Basic("supervisor", "s3cret")).ok(t)
+	reader := b.goClient(client.Options{User: "query", Password: "qu3ry"})
+	for c, want := range map[*client.Client]error{earlier: api.Authentication, reader: api.AccessDenied} {
+		_, err := c.Publish(t.Context(), &client.Message{Topic: "t"})
+		isError(t, err, want)
+	}
+	_, err := reader.Queues(t.Context(), client.Range{})
+	check(t, err)
 }
 
 func TestOwnersTouchOnlyTheirOwnRequests(t *testing.T) {

@@ -134,6 +134,7 @@ func TestOpenAPIDescribesEveryReply(t *testing.T) {
 	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/api/engines", "/api/applications", "/api/log", "/api/contexts", "/api/load", "/api/logs"} {
 		try("GET "+path, nil, "", "200")
 	}
+	tryMessageEndpoints(b, try)
 	try("DELETE /api/contexts/{number}", list[api.Context](b, "contexts", "echo")[0].Number, "", "200")
 	try("POST /api/applications/{name}/start", "echo", `{"arguments": []}`, "200")
 	for _, verb := range []string{"drain", "resume", "stop"} {
@@ -146,7 +147,36 @@ func TestOpenAPIDescribesEveryReply(t *testing.T) {
 	try("POST /api/reload", nil, "", "200")
 	try("POST /api/trap", nil, "", "200")
 	try("POST /api/shutdown", nil, "", "202")
-	equal(t, "endpoints that were not tried", fmt.Sprint(slices.Sorted(maps.Keys(untried))), "[GET /openapi.json]")
+	equal(t, "endpoints that were not tried", fmt.Sprint(slices.Sorted(maps.Keys(untried))), "[GET /openapi.json POST /messages/queues/{name}/consume]")
+}
+
+func tryMessageEndpoints(b *broker, try func(endpoint string, parameter any, body, status string)) {
+	const queue, transaction = " /messages/queues/{name}", " /messages/transactions"
+	try("PUT"+queue, "q", `{"subscriptions": [{"topic": "t", "filter": "size > 0"}], "max_attempts": 1}`, "200")
+	for _, verb := range []string{"extend", "return", "ack", "nack"} {
+		try("POST /messages/topics/{name}", "t", "text", "200")
+		try("POST"+queue+"/"+verb, "q", receiptsOf(b.take("q", 1)...), "200")
+	}
+	try("POST"+queue, "q", "\xff", "200")
+	try("POST"+queue+"/receive", "q", "", "200")
+	for _, call := range []string{"GET", "GET/messages", "GET/dead", "POST/dead/replay", "POST/dead/purge", "POST/purge", "POST/pause", "POST/resume"} {
+		method, rest, _ := strings.Cut(call, "/")
+		rest = strings.TrimSuffix("/"+rest, "/")
+		try(method+queue+rest, "q", "", "200")
+		if rest == "" || strings.HasPrefix(rest, "/dead") {
+			try(method+" /messages/applications/{name}"+rest, "echo", "", "200")
+		}
+	}
+	for _, verb := range []string{"commit", "rollback"} {
+		try("POST"+transaction, nil, `{"prepare": "x", "publish": [{"queue": "q"}]}`, "200")
+		try("GET"+transaction, nil, "", "200")
+		try("POST"+transaction+"/{name}/"+verb, "x", "", "200")
+	}
+	try("DELETE"+transaction+"/{name}", "x", "", "default")
+	for _, path := range []string{"/messages/queues", "/api/store", "/api/backup"} {
+		try("GET "+path, nil, "", "200")
+	}
+	try("DELETE"+queue, "q", "", "200")
 }
 
 func discardingReceiver(t *testing.T) string {

@@ -183,7 +183,7 @@ func chunkOf(text string) string {
 
 func TestBadRequestsGetAClearError(t *testing.T) {
 	t.Parallel()
-	b := start(t, "CommTimeout = 1\nMaxRequestSize = 2M\nMaxSpoolSize = 2M")
+	b := start(t, "CommTimeout = 1\nMaxRequestSize = 2M")
 	b.joinEngine(engine.Options{}, echoBody)
 	stalled := b.raw(requestHead("POST /apps/app", "Content-Length: 2000000") + noise(1500000))
 	for request, code := range map[string]api.Code{

@@ -177,7 +177,7 @@ func TestRequesterThatStopsReading(t *testing.T) {
 func TestLargeBodiesWaitOnDisk(t *testing.T) {
 	t.Parallel()
 	const size = 24 << 20
-	b := start(t, "MaxRequestSize = 24M\nMaxSpoolSize = 97M\nBrokerTimeout = 0")
+	b := start(t, "MaxRequestSize = 24M\nBrokerTimeout = 0\n[STORE]\nMaxSize = 108M")
 	b.joinEngine(engine.Options{Threads: 5}, func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
 		fmt.Fprint(w, n)
@@ -190,7 +190,7 @@ func TestLargeBodiesWaitOnDisk(t *testing.T) {
 		uploads[len(uploads)-1].say(body)
 	}
 	b.queued("app", 4, 0)
-	contains(t, b.post("app", body[:2<<20]).fails(t, api.SpoolFull, api.NeverStarted).Detail, "MaxSpoolSize")
+	contains(t, b.post("app", body[:2<<20]).fails(t, api.StoreFull, api.NeverStarted).Detail, "MaxSize")
 	b.api("POST", "/api/applications/app/resume", "").ok(t)
 	equal(t, "a small request beside them", b.post("app", "four").ok(t).body, "4")
 	for _, c := range uploads {
