@@ -4,7 +4,6 @@ package metrics
 
 import (
 	"io"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -30,10 +29,10 @@ type Counts struct {
 	Total, Completed, Failed, Cleared uint64
 	Refused, TimedOut                 uint64 // of the failed
 
-	Started uint64 // left the queue, to run or by timing out
-	Waited  time.Duration
-	Served  uint64 // ran
-	Ran     time.Duration
+	Started uint64  // left the queue, to run or by timing out
+	Waited  float64 // ns
+	Served  uint64  // ran
+	Ran     float64 // ns
 }
 
 // Write writes s, and the metrics of the process and the Go runtime.

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
@@ -18,7 +17,7 @@ func scrape(t *testing.T) string {
 	var out strings.Builder
 	err := metrics.Write(&out, &metrics.Snapshot{
 		Applications: []api.Application{{Name: "web", Pending: 3, OldestWaitMS: 1500}, {Name: `say "hi"`, Paused: true}, {Name: "\xff"}},
-		Counts:       map[string]metrics.Counts{"web": {Total: 9, Failed: 2, Served: 4, Ran: 2 * time.Second}},
+		Counts:       map[string]metrics.Counts{"web": {Total: 9, Failed: 2, Served: 4, Ran: 2e9}},
 		Engines: []api.Engine{
 			{Application: "web", State: api.Ready, MemoryBytes: 10, CPUPercent: 50},
 			{Application: "web", State: api.Ready, MemoryBytes: 20, EngineLoad: api.EngineLoad{Sidelined: true}},

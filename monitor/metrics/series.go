@@ -31,10 +31,9 @@ func (s series) counter(name, help string, n uint64) {
 	s.send(prometheus.NewConstMetric(s.describe(name, help), prometheus.CounterValue, float64(n)))
 }
 
-// summary reads sum as unsigned. A thousand busy threads overflow it within
-// months, and it then looks like a counter that was reset, never a negative one.
-func (s series) summary(name, help string, count uint64, sum time.Duration) {
-	s.send(prometheus.NewConstSummary(s.describe(name, help), count, float64(uint64(sum))/float64(time.Second), nil))
+// summary takes sum in nanoseconds.
+func (s series) summary(name, help string, count uint64, sum float64) {
+	s.send(prometheus.NewConstSummary(s.describe(name, help), count, sum/float64(time.Second), nil))
 }
 
 // send leaves out a metric whose label is not UTF-8, so that one name cannot fail the scrape.

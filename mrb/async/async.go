@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/call"
 	"github.com/mrb-broker/mrb/internal/names"
 	"github.com/mrb-broker/mrb/messages"
 	"github.com/mrb-broker/mrb/monitor"
@@ -116,8 +117,13 @@ func (r *Runner) Submit(q *router.Request, opts Options, done func(api.Accepted,
 		Application: names.Key(q.Route.Name), Lane: laneKey(q, r.router.IsListed(q.Address)), InOrder: len(q.Context) > 0,
 		Admit: func() error { return q.AdmitStored(opts.Delay > 0) },
 	}
-	if opts.Key != "" { // with the cookies, so that one user's key never finds another's result
-		stored.Content = fmt.Appendf(nil, "%s %s %s", q.Method, q.URI, q.Header.Get("Cookie"))
+	if opts.Key != "" { // with the cookies and the context, so that one user's key never finds another's result
+		stored.Content = fmt.Appendf(nil, "%s %s", q.Method, q.URI)
+		for name, value := range q.Header.All() {
+			if field := call.FieldOf(name); field == call.Cookie || field == call.Context && !q.NewContext {
+				stored.Content = fmt.Appendf(stored.Content, "\n%s", value)
+			}
+		}
 	}
 	if q.Large != nil {
 		stored.Large = q.Large

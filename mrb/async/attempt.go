@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -29,7 +30,7 @@ type attempt struct {
 	isRequest bool // an asynchronous request, and not a client's message
 	cancel    context.CancelCauseFunc
 
-	step  chan struct{} // signalled when the reply begins and, if it streams, when it ends
+	begun chan struct{} // closed when the reply begins, or there will be none
 	left  chan struct{} // closed when its thread is free
 	reply call.Reply
 	inbox *flow.Inbox
@@ -53,7 +54,7 @@ func (a *attempt) Reply(r *call.Reply) {
 		a.inbox = flow.NewInbox(a.request.Grant)
 		a.Data(r.Body)
 	}
-	a.step <- struct{}{}
+	close(a.begun)
 }
 
 func (a *attempt) Data(p []byte) { _ = a.inbox.Put(p) } // the Target keeps to its credit
@@ -62,12 +63,12 @@ func (a *attempt) End(err *api.Error) {
 	switch {
 	case a.inbox == nil:
 		a.err = err
+		close(a.begun)
 	case err == nil:
 		a.inbox.End(nil)
 	default:
 		a.inbox.End(err)
 	}
-	a.step <- struct{}{}
 }
 
 // yield gives back a thread that the attempt does not use.
@@ -105,27 +106,16 @@ func (a *attempt) run(ctx context.Context) error {
 		a.yield()
 		return nil
 	case a.refusal != nil:
-		return claim.Finish(failure(&claim.Stored, a.refusal), http.NoBody)
+		return a.refuse()
 	case ctx.Err() != nil:
 		a.yield()
 		return claim.Refund()
 	}
 	a.request.Run(a.work())
-	a.request.Hold()
-	stop := context.AfterFunc(ctx, func() {
-		defer a.request.Release()
-		if errors.Is(context.Cause(ctx), api.RequestCleared) {
-			a.request.Clear()
-		} else {
-			a.request.Cancel()
-		}
-	})
-	select {
-	case <-a.step:
-	case <-claim.Dropped():
-		a.request.Cancel()
-		<-a.step
-	}
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { a.watch(ctx) })
+	<-a.begun
 	err := a.keepReply()
 	if a.inbox != nil && err != nil {
 		a.request.Cancel()
@@ -135,13 +125,39 @@ func (a *attempt) run(ctx context.Context) error {
 	case <-a.left:
 	case <-ctx.Done():
 	}
-	if stop() {
-		a.request.Release()
-	}
 	if err == nil {
 		return nil
 	}
 	return a.fail(err)
+}
+
+// watch cancels the running request once its reply is of no use.
+func (a *attempt) watch(ctx context.Context) {
+	select {
+	case <-a.left:
+		return
+	case <-a.claim.Dropped():
+	case <-ctx.Done():
+	}
+	if errors.Is(context.Cause(ctx), api.RequestCleared) {
+		a.request.Clear()
+	} else {
+		a.request.Cancel()
+	}
+}
+
+// refuse makes the stand-in's refusal the request's result.
+func (a *attempt) refuse() error {
+	claim, cause := a.claim, *a.refusal
+	if cause.RequestID = claim.ID; claim.Attempt > 1 {
+		cause.Outcome = api.Unknown
+	}
+	if err := claim.Finish(failure(&claim.Stored, &cause), http.NoBody); err != nil {
+		return a.fail(err)
+	}
+	v := a.runner.describe(&claim.Stored, a.request.Route.Name, claim.Priority, claim.Attempt-1)
+	a.runner.router.RecordRefused(v, metaOf(&claim.Envelope).Owner, &cause)
+	return nil
 }
 
 // work is the request that the engine sees.
@@ -155,6 +171,7 @@ func (a *attempt) work() *router.Work {
 	}
 	if a.isRequest {
 		w.ID, w.Method, w.URI = claim.ID, m.Method, m.URI
+		w.Header.Add(api.HeaderRequestID, strconv.FormatUint(claim.ID, 10)) // by which an engine knows a repeat
 		return w
 	}
 	w.Method, w.URI = http.MethodPost, []byte("/"+strings.TrimPrefix(claim.Program, "/"))
@@ -182,21 +199,28 @@ func (a *attempt) keepReply() error {
 	if a.inbox != nil {
 		body = a.inbox
 	}
-	switch status := a.reply.Status; {
-	case !a.isRequest && status/100 == 2:
+	status := a.reply.Status
+	isResult := a.isRequest && !asksForRetry(status)
+	// A body that is not kept is still read: to cancel would hide from dispatch how the engine did.
+	if !isResult || string(a.request.Method) == http.MethodHead {
 		if _, err := io.Copy(io.Discard, body); err != nil {
 			return err
 		}
-		return a.claim.Finish(messages.Envelope{}, nil)
-	case !a.isRequest, // nobody would see this reply, so the message must not go with it
-		status == http.StatusTooManyRequests, status == http.StatusBadGateway,
-		status == http.StatusServiceUnavailable, status == http.StatusGatewayTimeout:
-		return refusedBy{&a.reply}
 	}
-	result := resultOf(&a.claim.Stored, meta{Status: a.reply.Status})
-	result.Header = a.reply.Header
-	result.Header.Add(api.HeaderAttempt, strconv.Itoa(a.claim.Attempt))
-	return a.claim.Finish(result, body)
+	switch {
+	case isResult:
+		result := resultOf(&a.claim.Stored, meta{Status: status})
+		result.Header = a.reply.Header
+		result.Header.Add(api.HeaderAttempt, strconv.Itoa(a.claim.Attempt))
+		return a.claim.Finish(result, body)
+	case status/100 == 2:
+		return a.claim.Finish(messages.Envelope{}, nil)
+	}
+	return refusedBy{&a.reply} // nobody sees the reply to a message, so any error fails its attempt
+}
+
+func asksForRetry(status int) bool {
+	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
 func (a *attempt) fail(err error) error {

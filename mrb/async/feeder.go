@@ -41,10 +41,14 @@ func (r *Runner) Run(ctx context.Context) {
 				}
 			}
 		}
-		parked := r.takeAnswers(ctx)
+		claimed, parked := r.takeAnswers(ctx)
 		heads = r.core.Heads(heads[:0])
 		for _, h := range heads {
 			parked = !r.follow(h) || parked
+		}
+		// Only now that their lanes have new stand-ins, or lesser work could take the threads that they free.
+		for _, a := range claimed {
+			a.begin(ctx)
 		}
 		if clear(heads); parked && retry == nil {
 			retry = time.After(parkedRetry)
@@ -91,10 +95,7 @@ func (r *Runner) standIn(l *lane) bool {
 		r.park(l, err)
 		return false
 	}
-	if l.Requests && l.warned {
-		r.router.SetBacklog(l.Application, l.Backlog)
-	}
-	a := &attempt{runner: r, lane: l, request: r.router.NewRequest(route), step: make(chan struct{}, 2), left: make(chan struct{})}
+	a := &attempt{runner: r, lane: l, request: r.router.NewRequest(route), begun: make(chan struct{}), left: make(chan struct{})}
 	applyLaneKey(a.request, l.Key)
 	l.next = a
 	a.request.StandIn(placeOf(l.Head), a)
@@ -117,8 +118,9 @@ func (r *Runner) answer(a *attempt) {
 	signal(r.answered)
 }
 
-// takeAnswers claims a message for each stand-in that has won a thread. It reports whether any lane was parked.
-func (r *Runner) takeAnswers(ctx context.Context) (parked bool) {
+// takeAnswers claims a message for each stand-in that has won a thread, unless ctx has ended.
+// It also reports whether any lane was parked.
+func (r *Runner) takeAnswers(ctx context.Context) (claimed []*attempt, parked bool) {
 	r.mu.Lock()
 	answers := r.answers
 	r.answers = nil
@@ -143,7 +145,7 @@ func (r *Runner) takeAnswers(ctx context.Context) (parked bool) {
 			a.request.Release()
 			continue
 		}
-		a.begin(ctx)
+		claimed = append(claimed, a)
 	}
-	return parked
+	return claimed, parked
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
@@ -16,25 +17,30 @@ import (
 // This file shows and changes both kinds of request as one queue. The router
 // knows those that run; the store, the asynchronous ones that wait.
 
+// describe shows what does not depend on a stored request's state.
+func (r *Runner) describe(request *messages.Stored, application string, priority, attempts int) api.Request {
+	m := metaOf(&request.Envelope)
+	program, _, _ := bytes.Cut(m.URI, []byte("?"))
+	if route, _ := r.router.Route([]byte(application)); route != nil {
+		application = route.Name
+	}
+	return api.Request{
+		ID: request.ID, Application: application, Program: string(program), Method: m.Method, Priority: priority, Filter: string(m.Filter),
+		User: request.Publisher, Client: request.Address, Arrived: request.Time, WaitMS: api.Milliseconds(time.Since(request.Time)),
+		Async: true, Attempt: attempts,
+	}
+}
+
 // view shows a stored request that waits.
 func (r *Runner) view(p messages.Progress) api.Request {
-	m := metaOf(&p.Envelope)
-	program, _, _ := bytes.Cut(m.URI, []byte("?"))
-	v := api.Request{
-		ID: p.ID, Application: p.Application, Program: string(program), Method: m.Method, Priority: p.Priority, Filter: string(m.Filter),
-		User: p.Publisher, Client: p.Address, Status: statusOf(p), Arrived: p.Time, WaitMS: api.Milliseconds(time.Since(p.Time)),
-		Async: true, Attempt: p.Attempt,
-	}
-	if route, _ := r.router.Route([]byte(p.Application)); route != nil {
-		v.Application = route.Name
-	}
-	switch {
+	v := r.describe(&p.Stored, p.Application, p.Priority, p.Attempt)
+	switch v.Status = statusOf(p); {
 	case p.Reason != "":
 		v.Status, v.Error = api.Failed, deadLetter(p.ID, p)
 	case p.Due != nil:
 		v.WaitingFor = api.WaitDelay
 	case v.Status == api.Pending:
-		v.WaitingFor = r.router.StoredWaitingFor(p.Application)
+		v.WaitingFor = r.router.StoredWaitingFor(&v, p.Header.Get(api.HeaderContext))
 	}
 	return v
 }
@@ -43,31 +49,56 @@ func owns(owner string, p messages.Progress) bool {
 	return owner == "" || owner == string(metaOf(&p.Envelope).Owner)
 }
 
+const (
+	readStep  = 256    // stored requests in memory at once, each with its body unless that is large
+	readLimit = 20_000 // read for one page, which for an owner may then be short
+)
+
+// waiting returns up to q.Limit of the stored requests that q selects. Unless it
+// has seen them all, next is the position up to which it has.
+func (r *Runner) waiting(q router.Query) (items []api.Request, next uint64) {
+	for read := 0; read < readLimit; read += readStep {
+		step, _ := r.core.Waiting(names.Key(q.Application), router.Position, q.Cursor, readStep)
+		if len(step) == 0 {
+			return items, 0
+		}
+		for _, p := range step {
+			if q.Cursor = router.Position(p.ID, p.Priority); owns(q.Owner, p) {
+				items = append(items, r.view(p))
+			}
+			if len(items) == q.Limit {
+				return items, q.Cursor
+			}
+		}
+	}
+	return items, q.Cursor
+}
+
 // Queue lists the requests that have not ended. While the store is down, it lists the synchronous ones.
 func (r *Runner) Queue(q router.Query) (api.Page[api.Request], error) {
 	limit := q.Limit
 	q.Limit++
+	items, next := r.waiting(q)
 	page, err := r.router.Queue(q)
-	items, found := page.Items, 0
-	for cursor := q.Cursor; found <= limit; {
-		waiting, _ := r.core.Waiting(names.Key(q.Application), router.Position, cursor, q.Limit)
-		for _, p := range waiting {
-			if cursor = router.Position(p.ID, p.Priority); owns(q.Owner, p) {
-				items, found = append(items, r.view(p)), found+1
-			}
-		}
-		if len(waiting) < q.Limit {
-			break
-		}
-	}
-	if err != nil && found == 0 { // a removed application may still have parked requests
+	if err != nil && len(items) == 0 { // a removed application may still have parked requests
 		return page, err
 	}
+	// One that has started since the store was read is shown once, as it is now.
+	started := map[uint64]bool{}
+	for _, v := range page.Items {
+		started[v.ID] = true
+	}
+	items = append(slices.DeleteFunc(items, func(v api.Request) bool { return started[v.ID] }), page.Items...)
+	items = slices.DeleteFunc(items, func(v api.Request) bool { return next != 0 && router.PositionOf(v) > next })
 	slices.SortFunc(items, func(a, b api.Request) int { return cmp.Compare(router.PositionOf(a), router.PositionOf(b)) })
 	if q.Cursor == 0 && q.Owner == "" {
 		countAhead(items)
 	}
-	return api.PageOf(items, limit, func(v api.Request) (api.Request, uint64) { return v, router.PositionOf(v) }), nil
+	page = api.PageOf(items, limit, func(v api.Request) (api.Request, uint64) { return v, router.PositionOf(v) })
+	if page.Next == "" && next != 0 {
+		page.Next = strconv.FormatUint(next, 10)
+	}
+	return page, nil
 }
 
 // countAhead numbers the requests of a list that begins at the head of the queue.

@@ -112,7 +112,7 @@ func (r *Runner) cancel(p messages.Progress) (bool, error) {
 	if a != nil {
 		a.cancel(cause)
 	} else {
-		r.router.RecordCleared(r.view(p), metaOf(&p.Envelope).Owner, cause)
+		r.router.RecordRefused(r.view(p), metaOf(&p.Envelope).Owner, cause)
 	}
 	return true, nil
 }

@@ -31,10 +31,11 @@ type Counts struct {
 	Total, Completed, Failed, Cleared uint64
 	Refused, TimedOut                 uint64 // of the failed
 
+	// The times are in nanoseconds. Under load their sums soon outgrow a Duration.
 	Started uint64 // left the queue, to run or by timing out
-	Waited  time.Duration
+	Waited  float64
 	Served  uint64 // ran
-	Ran     time.Duration
+	Ran     float64
 }
 
 // Application is the tickets and engines under one name.
@@ -132,9 +133,12 @@ func (d *Dispatcher) stirAll(a *Application) {
 }
 
 // Remove refuses the application's waiting tickets, and any new ones. Running
-// tickets finish. Tune brings it back.
+// tickets finish, and its backlog no longer fills the others' queue. Tune brings it back.
 func (d *Dispatcher) Remove(a *Application, now time.Duration) {
+	pending := a.pending
+	d.charge(a, -pending)
 	a.removed = true
+	d.charge(a, pending)
 	err := a.notFound()
 	d.refuseWaiting(a, func(t *Ticket) *api.Error {
 		if t.lent() { // the other broker goes on until the engine ends

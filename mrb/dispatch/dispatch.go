@@ -198,7 +198,7 @@ func (d *Dispatcher) Finish(t *Ticket, status int, err *api.Error, now time.Dura
 	d.release(t)
 	d.observe(e, now-t.Started, judge(status, err), now)
 	t.App.Counts.Served++
-	t.App.Counts.Ran += now - t.Started
+	t.App.Counts.Ran += float64(now - t.Started)
 	t.leave(err)
 	d.advance(t, true, now)
 	d.settle(e, now)
@@ -214,7 +214,7 @@ func (d *Dispatcher) Return(t *Ticket, now time.Duration) {
 	d.release(t)
 	t.Status = api.Pending
 	t.App.Counts.Started--
-	t.App.Counts.Waited -= t.Started - t.WaitingSince()
+	t.App.Counts.Waited -= float64(t.Started - t.WaitingSince())
 	d.count(t, +1)
 	if !e.unreachable && e.attached {
 		e.unreachable = true
@@ -247,7 +247,7 @@ func (d *Dispatcher) start(t *Ticket, e *Engine, now time.Duration) {
 	d.count(t, -1)
 	t.Status, t.Engine, t.Started = api.Executing, e, now
 	a.Counts.Started++
-	a.Counts.Waited += now - t.WaitingSince()
+	a.Counts.Waited += float64(now - t.WaitingSince())
 	d.occupy(t, +1)
 	e.peak = max(e.peak, e.busy)
 	if c := t.context; c != nil && c.Engine == nil {

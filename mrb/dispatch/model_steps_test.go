@@ -44,6 +44,7 @@ func TestRandomStepsKeepTheRules(t *testing.T) {
 			"submit": {14, m.submit}, "finish": {7, m.finish}, "return": {2, m.giveBack}, "withdraw": {1, m.withdraw},
 			"prioritize": {1, m.prioritize}, "attach": {2, m.attach}, "engine": {3, m.changeEngine},
 			"application": {2, m.changeApplication}, "close": {1, m.closeContext}, "configure": {1, m.configure}, "tick": {2, m.tick},
+			"follow": {2, m.moveStandIn}, "yield": {2, m.yield}, "backlog": {1, m.setBacklog}, "store": {2, m.admitStored},
 		} {
 			for i := range step.weight {
 				steps[fmt.Sprint(i, " ", name)] = func(*rapid.T) { step.run() }
@@ -180,13 +181,17 @@ func (m *model) submit() {
 		t.ContextID, t.EndContext = []byte(t.context.id), oneOf(m, "last", false, false, false, true)
 	}
 	m.lastID++
-	t.ID, t.App = m.lastID, t.app.Application
-	t.app.want.Total++
+	t.ID, t.order, t.App = m.lastID, m.lastID, t.app.Application
+	if t.named == nil && oneOf(m, "stands in", false, false, true) {
+		t.StandIn = new(m.storedWork())
+	} else {
+		t.app.want.Total++
+	}
 	m.live = append(m.live, t)
 	m.unstickFromClosed()
 	m.d.Submit(t.Ticket, m.now)
 	m.follow(t)
-	m.require(t.Status != api.Pending || !m.queueIsOverfull(t.app), "ticket %d waits past the queue's limit", t.ID)
+	m.require(t.Status != api.Pending || !t.hasLimits() || m.room(t.app) >= 0, "ticket %d waits past the queue's limit", t.ID)
 }
 
 func (m *model) finish() {
@@ -209,7 +214,7 @@ func (m *model) finish() {
 		status, err = 0, api.Interrupted(api.RequesterGone, "left")
 	}
 	t.app.want.Served++
-	if t.app.want.Ran += m.now - t.started; t.context != nil {
+	if t.app.want.Ran += float64(m.now - t.started); t.context != nil {
 		t.context.served++
 	}
 	m.ended(t, err)
@@ -261,10 +266,10 @@ func (m *model) tick() {
 	m.follow(nil)
 	m.require(active || len(m.live) == 0, "Tick reports no tickets")
 	for _, t := range m.tickets((*modelTicket).waits) {
-		m.require(!m.past(t.arrived, m.settings.BrokerTimeout) && !m.past(t.arrived, m.settings.RequesterTimeout), "ticket %d waits past its limit", t.ID)
+		m.require(!t.hasLimits() || !m.past(t.arrived, m.settings.BrokerTimeout) && !m.past(t.arrived, m.settings.RequesterTimeout), "ticket %d waits past its limit", t.ID)
 	}
 	for _, t := range running {
-		late := m.past(t.arrived, m.settings.RequesterTimeout) && !t.lent() || m.past(t.started, t.app.settings.MaxRunTime)
+		late := t.hasLimits() && m.past(t.arrived, m.settings.RequesterTimeout) && !t.lent() || m.past(t.started, t.app.settings.MaxRunTime)
 		m.require(!late || t.abandons > 0, "ticket %d runs past its limit", t.ID)
 	}
 }

@@ -33,6 +33,7 @@ type modelApp struct {
 	filters                  filters.List
 	reserve, paused, removed bool
 	want                     dispatch.Counts
+	backlog                  int
 }
 
 type modelEngine struct {
@@ -57,6 +58,7 @@ type modelTicket struct {
 	context   *modelContext
 	named, on *modelEngine // its sticky or lent engine; where it runs
 	priority  int
+	order     uint64 // of its arrival; a stand-in's ID changes
 	arrived   time.Duration
 	started   time.Duration
 	withdrawn bool
@@ -81,9 +83,10 @@ func (m *model) tickets(that func(*modelTicket) bool) (found []*modelTicket) {
 
 func (m *model) count(that func(*modelTicket) bool) int { return len(m.tickets(that)) }
 
-func (t *modelTicket) waits() bool { return t.on == nil }
-func (t *modelTicket) runs() bool  { return t.on != nil }
-func (t *modelTicket) lent() bool  { return t.named != nil && t.named.Lent }
+func (t *modelTicket) waits() bool     { return t.on == nil }
+func (t *modelTicket) runs() bool      { return t.on != nil }
+func (t *modelTicket) hasLimits() bool { return t.StandIn == nil }
+func (t *modelTicket) lent() bool      { return t.named != nil && t.named.Lent }
 
 // share is the listed filter that t uses, or "" for the remainder.
 func (t *modelTicket) share() (name string, admitted bool) {
@@ -157,7 +160,7 @@ func (m *model) may(t *modelTicket, e *modelEngine) bool {
 		return t.named == e && m.hasRoom(e, t)
 	case t.app.paused || e.unreachable:
 		return false
-	case t.context != nil && m.count(func(u *modelTicket) bool { return u.context == t.context && u.ID < t.ID }) > 0:
+	case t.context != nil && m.count(func(u *modelTicket) bool { return u.context == t.context && u.order < t.order }) > 0:
 		return false
 	}
 	return (t.pinned() == e || t.pinned() == nil && e.takesNewWork(t)) && m.hasRoom(e, t) && !m.poolIsEmpty()
@@ -188,13 +191,6 @@ func (m *model) refusal(t *modelTicket) (codes []api.Code) {
 	return codes
 }
 
-func (m *model) queueIsOverfull(a *modelApp) bool {
-	if a.settings.OwnQueue {
-		return m.count(func(t *modelTicket) bool { return t.waits() && t.app == a }) > a.settings.QueueMaxSize
-	}
-	return m.count(func(t *modelTicket) bool { return t.waits() && !t.app.settings.OwnQueue }) > m.settings.QueueMaxSize
-}
-
 func (m *model) past(since, limit time.Duration) bool { return limit > 0 && m.now-since >= limit }
 
 // follow takes the actions of a step. newcomer is the ticket that the step submitted, if any.
@@ -212,7 +208,7 @@ func (m *model) follow(newcomer *modelTicket) {
 			m.refused(t, a.Err, t == newcomer)
 		default:
 			t.abandons++
-			m.require(t.runs() && t.abandons <= 2 && (m.past(t.arrived, m.settings.RequesterTimeout) || m.past(t.started, t.app.settings.MaxRunTime)),
+			m.require(t.runs() && t.abandons <= 2 && (t.hasLimits() && m.past(t.arrived, m.settings.RequesterTimeout) || m.past(t.started, t.app.settings.MaxRunTime)),
 				"ticket %d is abandoned without cause", t.ID)
 		}
 	}
@@ -251,12 +247,12 @@ func (m *model) refused(t *modelTicket, err *api.Error, newcomer bool) {
 	justified := slices.Contains(m.refusal(t), err.Code)
 	switch err.Code {
 	case api.QueueLimit:
-		justified = newcomer && m.queueIsOverfull(t.app) && !m.must(t)
+		justified = newcomer && t.hasLimits() && m.room(t.app) < 0 && !m.must(t)
 		t.app.want.Refused++
 	case api.AppInUse:
-		justified = m.past(t.arrived, m.settings.BrokerTimeout)
+		justified = t.hasLimits() && m.past(t.arrived, m.settings.BrokerTimeout)
 	case api.RequestTimeout:
-		justified = m.past(t.arrived, m.settings.RequesterTimeout)
+		justified = t.hasLimits() && m.past(t.arrived, m.settings.RequesterTimeout)
 	case api.EngineLost:
 		justified = justified || t.lent() && t.named.unreachable
 	case api.ContextLimit:
@@ -271,7 +267,11 @@ func (m *model) refused(t *modelTicket, err *api.Error, newcomer bool) {
 
 func (m *model) ended(t *modelTicket, err *api.Error) {
 	m.live = slices.DeleteFunc(m.live, func(u *modelTicket) bool { return u == t })
+	if t.StandIn != nil && t.runs() && !t.withdrawn {
+		t.app.want.Total++
+	}
 	switch want := &t.app.want; {
+	case t.StandIn != nil && (t.waits() || t.withdrawn): // it never was a request
 	case err == nil:
 		want.Completed++
 	case err.Code == api.RequestCleared:
@@ -284,7 +284,7 @@ func (m *model) ended(t *modelTicket, err *api.Error) {
 	}
 	if c := t.context; c != nil {
 		c.lastUsed = m.now
-		c.open = c.open && (!t.NewContext || err == nil) && (!t.EndContext || t.waits())
+		c.open = c.open && (!t.NewContext || err == nil) && (!t.EndContext || t.waits() || t.withdrawn)
 	}
 }
 
@@ -308,10 +308,12 @@ func (m *model) check() {
 	}
 	for _, a := range m.apps {
 		view, got := a.View(m.now), a.Counts
+		m.require(got.Started == got.Served+got.TimedOut+uint64(view.Busy) && got.Waited >= 0, "%s has started %+v, with %d busy", a.Name, got, view.Busy)
 		got.Started, got.Waited = 0, 0
 		m.require(got == a.want, "%s counts %+v, want %+v", a.Name, got, a.want)
-		m.require(view.Pending == m.count(func(t *modelTicket) bool { return t.app == a && t.waits() }) &&
-			got.Total == got.Completed+got.Failed+got.Cleared+uint64(view.Pending+view.Busy), "%+v does not add up to %+v", view, got)
+		standingIn := m.count(func(t *modelTicket) bool { return t.app == a && t.runs() && t.StandIn != nil })
+		m.require(view.Pending == m.pending(a) &&
+			got.Total == got.Completed+got.Failed+got.Cleared+uint64(view.Pending-a.backlog+view.Busy-standingIn), "%+v does not add up to %+v", view, got)
 	}
 	m.require(len(slices.Collect(m.d.Contexts())) == len(m.openContexts()), "%d contexts should be open", len(m.openContexts()))
 }

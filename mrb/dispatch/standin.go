@@ -32,7 +32,7 @@ func (d *Dispatcher) Follow(t *Ticket, id uint64, priority int, s StandIn) {
 func (d *Dispatcher) Yield(t *Ticket, now time.Duration) {
 	d.release(t)
 	t.App.Counts.Started--
-	t.App.Counts.Waited -= t.Started - t.WaitingSince()
+	t.App.Counts.Waited -= float64(t.Started - t.WaitingSince())
 	t.App.tickets.remove(t)
 	t.Status = api.Cleared
 	d.advance(t, false, now)
@@ -58,7 +58,7 @@ func (d *Dispatcher) AdmitStored(t *Ticket, delayed bool, now time.Duration) *ap
 		}
 	}
 	size, limit := d.queueOf(a)
-	runsNow := a.pending == 0 && (d.pick(t, now) != nil || len(a.engines) == 0 && a.supply.CanGrow && limit == 0)
+	runsNow := a.pending == 0 && (!d.waitsForPool(t) && d.pick(t, now) != nil || len(a.engines) == 0 && a.supply.CanGrow && limit == 0)
 	if size >= limit && !runsNow {
 		return a.queueFull(limit)
 	}
@@ -66,19 +66,19 @@ func (d *Dispatcher) AdmitStored(t *Ticket, delayed bool, now time.Duration) *ap
 	return nil
 }
 
-// StoredWaitingFor says why the application's stored work has not started.
-func (d *Dispatcher) StoredWaitingFor(a *Application) api.Wait {
-	var first *Ticket
-	for t := range a.standIns {
-		if first == nil || t.before(first) {
-			first = t
+// StoredWaitingFor says why a stored request like t, which is not submitted, has not started.
+func (d *Dispatcher) StoredWaitingFor(t *Ticket) api.Wait {
+	switch err := t.findShare(); {
+	case t.App.removed:
+		return api.WaitStart
+	case err != nil:
+		return api.WaitFilter
+	}
+	if c, _ := d.findContext(t); c != nil && !t.App.paused {
+		if first := c.tickets.oldest; first == nil || first.ID != t.ID {
+			return api.WaitContext
 		}
+		t.Engine = c.Engine
 	}
-	switch {
-	case first != nil:
-		return d.WaitingFor(first)
-	case a.busy > 0:
-		return api.WaitThread
-	}
-	return api.WaitStart
+	return d.WaitingFor(t)
 }

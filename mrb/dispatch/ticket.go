@@ -87,7 +87,7 @@ func (d *Dispatcher) count(t *Ticket, n int) {
 
 // charge changes the number of requests that count against QueueMaxSize.
 func (d *Dispatcher) charge(a *Application, n int) {
-	if a.pending += n; !a.settings.OwnQueue {
+	if a.pending += n; !a.settings.OwnQueue && !a.removed {
 		d.queued += n
 	}
 }
@@ -103,18 +103,21 @@ func (t *Ticket) leave(err *api.Error) {
 	case t.StandIn != nil:
 		a.Counts.Total++
 	}
+	t.Status = a.Counts.End(err)
+}
+
+// End counts a request that has ended with err, or nil, and returns its final status.
+func (c *Counts) End(err *api.Error) api.RequestStatus {
 	switch {
 	case err == nil:
-		t.Status = api.Completed
-		a.Counts.Completed++
+		c.Completed++
+		return api.Completed
 	case err.Code == api.RequestCleared:
-		t.Status = api.Cleared
-		a.Counts.Cleared++
-	default:
-		t.Status = api.Failed
-		a.Counts.Failed++
-		if err.Code == api.AppInUse || err.Code == api.RequestTimeout {
-			a.Counts.TimedOut++
-		}
+		c.Cleared++
+		return api.Cleared
+	case err.Code == api.AppInUse || err.Code == api.RequestTimeout:
+		c.TimedOut++
 	}
+	c.Failed++
+	return api.Failed
 }

@@ -95,7 +95,7 @@ func (d *Dispatcher) refuseLate(late []*Ticket, now time.Duration) {
 	}
 	for _, t := range slices.Backward(late) {
 		t.App.Counts.Started++
-		t.App.Counts.Waited += now - t.Arrived
+		t.App.Counts.Waited += float64(now - t.Arrived)
 		d.withdraw(t, errs[t.lane], now)
 	}
 }

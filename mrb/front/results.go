@@ -96,14 +96,19 @@ func (f *Front) storeQuickly(op *operation) bool {
 
 func (f *Front) store(op *operation) (any, error) {
 	a, err := awaiting(op, func(done func(api.Accepted, error)) { f.storeTo(op, done) })
-	if err == nil && op.wishes.wait > 0 {
-		// It is stored whatever this finds, so anything but a reply leaves the requester with its Location.
-		if r, err := f.Async.Result(op.ctx, a.Location[len(async.ResultsPath):], op.wishes.wait); err == nil && r.Pending == nil {
-			r.Header.Add("Content-Location", a.Location)
-			return resultResponse(r), nil
-		}
+	if err != nil || op.wishes.wait == 0 {
+		return accepted(&a), err
 	}
-	return accepted(&a), err
+	// It is stored whatever this finds, so anything but a reply leaves the requester with its Location.
+	switch r, err := f.Async.Result(op.ctx, a.Location[len(async.ResultsPath):], op.wishes.wait); {
+	case r.Pending != nil:
+		a.Status, a.Attempt = r.Pending.Status, r.Pending.Attempt
+	case err == nil:
+		reply := resultResponse(r)
+		reply.header = call.AppendLine(reply.header, "Content-Location", a.Location)
+		return reply, nil
+	}
+	return accepted(&a), nil
 }
 
 func accepted(a *api.Accepted) response {

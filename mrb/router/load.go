@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -52,8 +53,8 @@ func (r *Router) Load(name string) (api.Load, error) {
 		sum.Started, sum.Waited = sum.Started+c.Started, sum.Waited+c.Waited
 		sum.Served, sum.Ran = sum.Served+c.Served, sum.Ran+c.Ran
 	}
-	load.AverageWaitMS = api.Milliseconds(sum.Waited / time.Duration(max(sum.Started, 1)))
-	load.AverageRunMS = api.Milliseconds(sum.Ran / time.Duration(max(sum.Served, 1)))
+	load.AverageWaitMS = api.Milliseconds(time.Duration(sum.Waited / float64(max(sum.Started, 1))))
+	load.AverageRunMS = api.Milliseconds(time.Duration(sum.Ran / float64(max(sum.Served, 1))))
 	return load, err
 }
 
@@ -79,7 +80,8 @@ func (r *Router) Samples() []monitor.Sample {
 			continue
 		}
 		c := &a.Counts
-		s := monitor.Sample{Application: a.Name, Started: c.Started, Waited: c.Waited, Refused: c.Refused, TimedOut: c.TimedOut}
+		waited := time.Duration(uint64(math.Mod(c.Waited, 1<<64))) // it wraps, and the monitor takes differences
+		s := monitor.Sample{Application: a.Name, Started: c.Started, Waited: waited, Refused: c.Refused, TimedOut: c.TimedOut}
 		for t := range a.Tickets() {
 			if t.Status == api.Pending {
 				s.Pending++

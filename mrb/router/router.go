@@ -33,6 +33,7 @@ type Router struct {
 	cfg        *ini.Config
 	dispatcher *dispatch.Dispatcher
 	apps       map[string]*dispatch.Application // by names.Key; removed ones too
+	parked     map[string]int                   // the backlogs of applications that are not among those
 	seats      map[uint64]*seat
 	sticky     map[string]*seat // by cookie value
 	history    history.Ring
@@ -47,7 +48,8 @@ func New(m *monitor.Monitor, lastID uint64) *Router {
 		monitor: m, started: time.Now(),
 		wanted: make(chan struct{}, 1), awake: make(chan struct{}, 1),
 		dispatcher: dispatch.New(dispatch.Settings{}),
-		apps:       map[string]*dispatch.Application{}, seats: map[uint64]*seat{}, sticky: map[string]*seat{},
+		apps:       map[string]*dispatch.Application{}, parked: map[string]int{},
+		seats: map[uint64]*seat{}, sticky: map[string]*seat{},
 	}
 	r.lastID.Store(lastID)
 	r.spare.New = func() any { return &Request{router: r} }

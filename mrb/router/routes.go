@@ -114,6 +114,8 @@ func (r *Router) addRoute(routes map[string]*Route, app *ini.Application, now ti
 		r.dispatcher.Tune(a, settings, now)
 	} else {
 		r.apps[key] = r.dispatcher.Add(app.Name, settings)
+		r.dispatcher.SetBacklog(r.apps[key], r.parked[key])
+		delete(r.parked, key)
 	}
 	route := &Route{
 		Name: app.Name, Prefix: []byte("/apps/" + url.PathEscape(app.Name)), ControlHeaders: app.ControlHeaders,

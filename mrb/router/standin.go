@@ -149,28 +149,39 @@ func (q *Request) AdmitStored(delayed bool) error {
 	return nil
 }
 
-// SetBacklog records how many of an application's stored requests are ready.
-func (r *Router) SetBacklog(application string, n int) {
-	r.with(application, func(a *dispatch.Application, _ time.Duration) { r.dispatcher.SetBacklog(a, n) })
+// SetBacklog records how many stored requests are ready for the application with this names.Key.
+func (r *Router) SetBacklog(key string, n int) {
+	r.lock()
+	defer r.unlock()
+	if a := r.apps[key]; a != nil {
+		r.dispatcher.SetBacklog(a, n)
+	} else {
+		r.parked[key] = n
+	}
 }
 
-// StoredWaitingFor says why an application's stored requests have not started.
-func (r *Router) StoredWaitingFor(application string) api.Wait {
+// StoredWaitingFor says why a stored request has not started. context is its context's id, or "".
+func (r *Router) StoredWaitingFor(v *api.Request, context string) api.Wait {
 	wait := api.WaitStart
-	r.with(application, func(a *dispatch.Application, _ time.Duration) { wait = r.dispatcher.StoredWaitingFor(a) })
+	address, _ := netip.ParseAddr(v.Client)
+	r.with(v.Application, func(a *dispatch.Application, _ time.Duration) {
+		wait = r.dispatcher.StoredWaitingFor(&dispatch.Ticket{
+			ID: v.ID, App: a, Filter: []byte(v.Filter), Client: r.clients.Load().lookup(address), ContextID: []byte(context),
+		})
+	})
 	return wait
 }
 
 // IsListed reports whether the clients map has the address.
 func (r *Router) IsListed(address netip.Addr) bool { return r.clients.Load().lookup(address) != nil }
 
-// RecordCleared logs a stored request that was cleared while it waited.
-func (r *Router) RecordCleared(v api.Request, owner []byte, cause *api.Error) {
+// RecordRefused logs a stored request that has ended while it waited.
+func (r *Router) RecordRefused(v api.Request, owner []byte, cause *api.Error) {
 	r.with(v.Application, func(a *dispatch.Application, now time.Duration) {
 		a.Counts.Total++
-		a.Counts.Cleared++
+		status := a.Counts.End(cause)
 		rec, waited := r.history.Next(), time.Since(v.Arrived)
-		rec.ID, rec.Application, rec.Priority, rec.Status, rec.Async, rec.Attempt = v.ID, a.Name, v.Priority, api.Cleared, true, v.Attempt
+		rec.ID, rec.Application, rec.Priority, rec.Status, rec.Async, rec.Attempt = v.ID, a.Name, v.Priority, status, true, v.Attempt
 		rec.Owner, rec.User, rec.Arrived, rec.Wait, rec.Err = string(owner), v.User, now-waited, waited, cause
 		rec.Run, rec.Engine, rec.Context, rec.HTTPStatus = 0, 0, 0, 0
 		rec.Client, _ = netip.ParseAddr(v.Client)
