@@ -42,9 +42,10 @@ func (b *broker) take(queue string, limit int) []api.Message {
 	return items
 }
 
-func (b *broker) settleAll(queue, verb string, messages ...api.Message) reply {
+// settleAll posts the receipts of messages of the queue q.
+func (b *broker) settleAll(verb string, messages ...api.Message) reply {
 	b.t.Helper()
-	return b.messages("POST", "queues/"+queue+"/"+verb, receiptsOf(messages...))
+	return b.messages("POST", "queues/q/"+verb, receiptsOf(messages...))
 }
 
 // browse lists "q/messages" or "q/dead".
@@ -102,14 +103,14 @@ func nextPushed(t *testing.T, c *client.Consumer) *api.Message {
 	return m
 }
 
-// publishMany delivers n messages to a queue, a hundred to a transaction.
-func (b *broker) publishMany(queue string, n int, body func(i int) string) {
+// publishMany delivers n messages to the queue q, a hundred to a transaction.
+func (b *broker) publishMany(n int, body func(i int) string) {
 	b.t.Helper()
 	c := b.goClient(client.Options{})
 	for i := 0; i < n; {
 		var batch api.Transaction
 		for ; i < n && len(batch.Publish) < 100; i++ {
-			batch.Publish = append(batch.Publish, api.Publication{Queue: queue, Content: api.ContentOf([]byte(body(i)))})
+			batch.Publish = append(batch.Publish, api.Publication{Queue: "q", Content: api.ContentOf([]byte(body(i)))})
 		}
 		_, err := c.Transact(b.t.Context(), batch, "")
 		check(b.t, err)

@@ -86,7 +86,7 @@ func TestBodiesOfEverySizeComeBackWhole(t *testing.T) {
 		received, pushed := b.take("q", 1)[0], nextPushed(t, consumer)
 		equal(t, fmt.Sprint("the body of ", len(body)), string(received.Bytes()) == body && string(pushed.Bytes()) == body, true)
 		equal(t, "it is text", received.Body != nil, i < 3 || i == 6)
-		b.settleAll("q", "ack", received).ok(t)
+		b.settleAll("ack", received).ok(t)
 		check(t, consumer.Ack(t.Context(), pushed))
 	}
 	eventually(t, "the budget is all free", func() bool { return decode[api.Store](t, b.api("GET", "/api/store", "")).Bytes == 0 })
@@ -108,7 +108,7 @@ func TestPriorityDelayAndAttemptsOutliveAKill(t *testing.T) {
 	b.messages("POST", "queues/q/resume", "").ok(t)
 	all := b.take("q", 9)
 	equal(t, "order and attempt", fmt.Sprintln(bodiesOf(all), all[1].Attempt, b.showQueue("q").Delayed), "high leased low 2 1\n")
-	b.settleAll("q", "ack", old...).fails(t, api.StaleReceipt, api.NeverStarted)
+	b.settleAll("ack", old...).fails(t, api.StaleReceipt, api.NeverStarted)
 }
 
 func TestLeasesAttemptsAndDeadLetters(t *testing.T) {
@@ -116,13 +116,13 @@ func TestLeasesAttemptsAndDeadLetters(t *testing.T) {
 	b := start(t, "")
 	b.declareQueue("q", `{"lease": "1h", "max_attempts": 3, "retry_delay": "1ms"}`)
 	b.publishTo("queues/q", "poison")
-	b.settleAll("q", "return", b.take("q", 1)...).ok(t)
+	b.settleAll("return", b.take("q", 1)...).ok(t)
 	first := b.take("q", 1)[0]
 	equal(t, "attempt after a return", first.Attempt, 1)
 	b.messages("POST", "queues/q/extend", fmt.Sprintf(`{"receipts": [%q], "lease": "10ms"}`, first.Receipt)).ok(t)
 	second := b.take("q", 1)[0]
-	b.settleAll("q", "ack", first).fails(t, api.StaleReceipt, api.NeverStarted)
-	b.settleAll("q", "nack", second).ok(t)
+	b.settleAll("ack", first).fails(t, api.StaleReceipt, api.NeverStarted)
+	b.settleAll("nack", second).ok(t)
 	b.messages("POST", "queues/q/nack", fmt.Sprintf(`{"receipts": [%q], "reason": "no such customer"}`, b.take("q", 1)[0].Receipt)).ok(t)
 	dead := b.browse("q/dead")[0]
 	equal(t, "dead letter", fmt.Sprintln(dead.Reason, dead.Detail, dead.Attempt, *dead.Body), "attempts no such customer 3 poison\n")
@@ -159,7 +159,7 @@ func TestOrderByPublisherBlocksNoOther(t *testing.T) {
 	}
 	a1 := b.take("q", 1)
 	equal(t, "while a1 is out", bodiesOf(a1)+", "+bodiesOf(b.take("q", 9)), "a1, b1 b2")
-	b.settleAll("q", "nack", a1...).ok(t)
+	b.settleAll("nack", a1...).ok(t)
 	equal(t, "after it has failed", bodiesOf(b.take("q", 9)), "a1 a2")
 }
 
@@ -222,7 +222,7 @@ func TestMessageCommands(t *testing.T) {
 	contains(t, b.mrb("queue", "browse", "q"), "one", "orders.x", "supervisor")
 	equal(t, "followed", b.mrb("receive", "q", "--follow", "--max", "2"), "one\ntwo\n")
 	b.queueHolds("q", 1, 0, 0)
-	b.settleAll("q", "nack", printedJSON[api.Message](t, b.mrb("receive", "q", "--no-ack", "--json"))).ok(t)
+	b.settleAll("nack", printedJSON[api.Message](t, b.mrb("receive", "q", "--no-ack", "--json"))).ok(t)
 	contains(t, b.mrb("dead", "list", "q"), "attempts", "three")
 	contains(t, b.mrb("dead", "replay", "q")+b.mrb("queue", "purge", "q"), "Replayed 1", "Purged 1")
 

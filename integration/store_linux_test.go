@@ -71,7 +71,7 @@ func TestFullDiskRefusesOnlyNewDurableWork(t *testing.T) {
 	}
 	b, body := start(t, "DataDir = "+disk+"/data\n[APPLICATIONS_LIST]\napp = testengine,,,,1\n[STORE]\nReopenDelay = 50ms"), noise(4000)
 	b.declareQueue("q", "")
-	b.publishMany("q", 500, func(int) string { return body })
+	b.publishMany(500, func(int) string { return body })
 	fill()
 	n, refusal := b.publishUntilRefused(body)
 	equal(t, "refused: "+refusal.body, refusal.status == 503 || refusal.status == 507, true)

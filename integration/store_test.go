@@ -76,7 +76,7 @@ func TestBacklogMayOutgrowMaxMemoryButItsIndexMayNot(t *testing.T) {
 	t.Parallel()
 	b := start(t, "[STORE]\nMaxMemory = 1M")
 	b.declareQueue("q", "")
-	b.publishMany("q", 11700, func(int) string { return strings.Repeat("x", 200) })
+	b.publishMany(11700, func(int) string { return strings.Repeat("x", 200) })
 	_, refusal := b.publishUntilRefused("")
 	contains(t, refusal.fails(t, api.StoreFull, api.NeverStarted).Detail, "MaxMemory")
 	b.consumeMany("q", 1000)
@@ -104,7 +104,7 @@ func TestBackupUnderLoadRestoresAllThatCameBeforeIt(t *testing.T) {
 	before := int(acknowledged.Load())
 	b.mrb("backup", "copy")
 	link.Close()
-	receive(t, "the publisher's end", ended)
+	_ = receive(t, "the publisher's end", ended) // it is that of the closed link
 
 	fresh := prepare(t, "")
 	fresh.write("cut", b.read("copy")[:1000])
@@ -182,7 +182,7 @@ func TestOneFlippedBitCostsOneMessage(t *testing.T) {
 	const n = 10000
 	b, body := start(t, ""), func(i int) string { return fmt.Sprintf("<message %d>", i) }
 	b.declareQueue("q", "")
-	b.publishMany("q", n, body)
+	b.publishMany(n, body)
 	b.stopInOrder()
 	data := []byte(b.read(storeData))
 	b.write(storeData, string(bytes.ReplaceAll(data, []byte(body(5000)), []byte("<lessage 5000>")))) // old pages may hold copies
@@ -204,7 +204,7 @@ func TestDiskUseFollowsLiveDataAndNotHistory(t *testing.T) {
 	b.publishTo("queues/q", "dead", "Mrb-TTL", "1ms")
 	b.publishTo("queues/q", "next year", "Mrb-Delay", "8760h")
 	for range 2 {
-		b.publishMany("q", n, func(int) string { return body })
+		b.publishMany(n, func(int) string { return body })
 		size, _ := b.storeFiles()
 		equal(t, "the backlog is on disk", size > n*len(body), true)
 		b.consumeMany("q", n)
