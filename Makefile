@@ -1,7 +1,7 @@
 GO ?= go
 TESTFLAGS ?=
 
-.PHONY: build run test lint bench clean
+.PHONY: build run test soak lint bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/mrb ./cmd/mrb
@@ -15,6 +15,10 @@ mgrb.ini:
 
 test:
 	$(GO) test $(TESTFLAGS) ./...
+
+# Kills a loaded broker 200 times, and checks that nothing acknowledged is lost. SEED=n varies the moments.
+soak:
+	$(GO) test ./integration -count=1 -v -timeout=20m -run=TestKilledBrokerLosesNothing -kills=200 -kill-seed=$(or $(SEED),1)
 
 lint:
 	$(GO) vet -tags wallclock ./...

@@ -155,10 +155,10 @@ func (a *Application) notFound() *api.Error {
 // RefuseWaiting ends an application's waiting tickets with err. Stand-ins outwait everything but a shutdown.
 func (d *Dispatcher) RefuseWaiting(a *Application, err *api.Error, now time.Duration) {
 	d.refuseWaiting(a, func(t *Ticket) *api.Error {
-		if t.StandIn != nil && err.Code != api.ShuttingDown {
-			return nil
+		if t.StandIn == nil || err.Code == api.ShuttingDown {
+			return err
 		}
-		return err
+		return nil
 	}, now)
 }
 
