@@ -2,6 +2,9 @@ module github.com/mrb-broker/mrb
 
 go 1.26.8
 
+// The Node example's packages hold Go code that is not ours.
+ignore node_modules
+
 require (
 	github.com/coder/websocket v1.8.15
 	github.com/expr-lang/expr v1.18.2
