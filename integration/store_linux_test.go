@@ -85,9 +85,6 @@ func TestFullDiskRefusesOnlyNewDurableWork(t *testing.T) {
 
 	b.killOutright()
 	fill()
-	filler, err := os.Stat(disk + "/filler")
-	check(t, err)
-	check(t, os.Truncate(disk+"/filler", filler.Size()-int64(os.Getpagesize()))) // a start replaces broker.json
 	b.start()
 	degraded()
 	ready := b.showQueue("q").Ready

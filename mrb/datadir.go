@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -93,14 +94,25 @@ func (d *dataDir) read() error {
 	return nil
 }
 
-// write replaces the state file, whole or not at all.
-func (d *dataDir) write(lastID uint64) error {
-	next := d.path(stateFile + ".new")
-	f, err := os.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+func writeSynced(path string, flag int, text []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|flag, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(f).Encode(state{stateFormat, lastID, d.salt}), f.Sync(), f.Close()); err != nil {
+	_, err = f.Write(text)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// write replaces the state file, whole or not at all. On a full disk it overwrites
+// it, which is as safe: the text has one length, and lies within one sector.
+func (d *dataDir) write(lastID uint64) error {
+	text, _ := json.Marshal(state{stateFormat, lastID, d.salt}) // it is plain data
+	text = fmt.Appendf(nil, "%-127s\n", text)
+	next := d.path(stateFile + ".new")
+	if err := writeSynced(next, os.O_CREATE|os.O_TRUNC, text); err != nil {
+		if errors.Is(err, syscall.ENOSPC) && writeSynced(d.path(stateFile), 0, text) == nil {
+			return nil
+		}
 		return err
 	}
 	if err := os.Rename(next, d.path(stateFile)); err != nil {
