@@ -110,7 +110,7 @@ func unknownKey(name string, keys []key) error {
 	if home := homeOf(name); home != "" && lookup(keys, name+"s") == nil {
 		return fmt.Errorf(misplaced, home)
 	}
-	word := firstWord.FindString(name)
+	word := firstWord().FindString(name)
 	if k := lookup(keys, word); k != nil {
 		return fmt.Errorf("unknown key; write the line as \"%s = value\"", k.name)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -12,16 +11,16 @@ import (
 const maxSecretSize = 64 << 10
 
 var (
-	reference = regexp.MustCompile(`^\$\{(?i:(file|env)):\s*([^}]*[^}\s])\s*\}$`)
+	reference = lazyRegexp(`^\$\{(?i:(file|env)):\s*([^}]*[^}\s])\s*\}$`)
 	// A mistyped reference must not become a password that anyone could guess.
-	nearReference = regexp.MustCompile(`^\$\{[^}]*\}$|\$[{(]?\s*(?i:file|env)\s*:|^\{(?i:file|env):`)
+	nearReference = lazyRegexp(`^\$\{[^}]*\}$|\$[{(]?\s*(?i:file|env)\s*:|^\{(?i:file|env):`)
 )
 
 // fetch returns the secret that text refers to, or text itself if it is no reference.
 func (c *Config) fetch(text string) (string, error) {
-	match := reference.FindStringSubmatch(text)
+	match := reference().FindStringSubmatch(text)
 	switch {
-	case match == nil && nearReference.MatchString(text):
+	case match == nil && nearReference().MatchString(text):
 		return "", errors.New("looks like a reference to a secret; write ${file:PATH} or ${env:NAME} as the whole value, with no comment after it")
 	case match == nil:
 		return text, nil
