@@ -46,7 +46,7 @@ func (g *Group) keys() []key {
 }
 
 func prose(p *string) field {
-	return bind(p, "text", spaceComment, func(text string) (string, error) { return text, nil }, asIs)
+	return bind(p, "text", spaceComment(), func(text string) (string, error) { return text, nil }, asIs)
 }
 
 func checkGroupName(name string) error {

@@ -60,7 +60,7 @@ func (c *Config) ldapKeys() []key {
 
 func ldapURL(p *string) field {
 	const accepts = "ldap://host[:port] or ldaps://host[:port]"
-	return bind(p, accepts, spaceComment, func(text string) (string, error) {
+	return bind(p, accepts, spaceComment(), func(text string) (string, error) {
 		scheme, host, _ := strings.Cut(strings.TrimSuffix(text, "/"), "://")
 		scheme = strings.ToLower(scheme)
 		_, err := parseHostPort(host, 1, highestPort)

@@ -71,7 +71,7 @@ func exitCode(err error) int {
 	case api.AppNotFound, api.ContextNotFound, api.NotFound:
 		return exitNotFound
 	case api.AppInUse, api.QueueLimit, api.ContextLimit, api.SpoolFull, api.ShuttingDown, api.StoreFull, api.StoreUnavailable,
-		api.RequestTimeout, api.RunTimeLimit, api.EngineLost, api.EngineFailed, api.LinkError:
+		api.LoginUnavailable, api.AuditUnavailable, api.RequestTimeout, api.RunTimeLimit, api.EngineLost, api.EngineFailed, api.LinkError:
 		if e.Outcome == api.NeverStarted {
 			return exitBusy
 		}

@@ -36,6 +36,7 @@ queue. The command ends when the message is on disk.`,
 		return err
 	})
 	flags.Var(&delay, "delay", "deliver no sooner than this")
+	flags.StringVar(&m.Label, "label", "", "the access `LABELS` that a receiver needs, such as 0,5")
 	flags.Var(&ttl, "ttl", "make it a dead letter if it waits this long (default the topic's TimeToLive)")
 	flags.StringVar(&m.IdempotencyKey, "key", "", "an idempotency `KEY`, with which publishing again adds nothing")
 	return c.changeAction(cmd, func(ctx context.Context, link *client.Client, args []string) (err error) {

@@ -84,7 +84,7 @@ func Serve(ctx context.Context, handler Handler, opts Options) error {
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return nil //nolint:nilerr // the caller asked for the end
-		case spawned || refused && !errors.Is(err, api.ShuttingDown) && !errors.Is(err, api.EngineLost):
+		case spawned || refused && !passes(err):
 			return fmt.Errorf("broker at %s: %w", opts.Broker, err)
 		case delay == firstRedial:
 			opts.Logf("no link to the broker at %s; trying again until there is: %v", opts.Broker, err)
@@ -95,6 +95,11 @@ func Serve(ctx context.Context, handler Handler, opts Options) error {
 		case <-time.After(delay):
 		}
 	}
+}
+
+// passes reports whether a refusal may be over by the next try.
+func passes(err error) bool {
+	return errors.Is(err, api.ShuttingDown) || errors.Is(err, api.EngineLost) || errors.Is(err, api.LoginUnavailable) || errors.Is(err, api.AuditUnavailable)
 }
 
 // complete fills in the defaults, and returns the way to the broker.

@@ -130,7 +130,9 @@ func (c *Caller) Permit(from *Origin, need Right) (Permit, *api.Error) {
 		return all, nil
 	case c.failure != nil && (c.claimed || c.lost || !own || c.undecided()):
 		return all, c.failure
-	case grouped && !from.CrossSite && c.has(need):
+	case grouped && from.CrossSite:
+		return all, api.Refused(api.AccessDenied, "another origin's page cannot use a group's rights")
+	case grouped && c.has(need):
 		return Permit{Caller: c, Confined: true}, nil
 	case c.is(api.UserQuery):
 		return all, api.Refused(api.AccessDenied, "PasswordQuery only reads; this needs the user %s with PasswordSupervisor", api.UserSupervisor)

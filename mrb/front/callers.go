@@ -74,7 +74,7 @@ func (p *peer) admitCall(q *router.Request, rules *access.Rules, h *head, author
 	}
 	switch {
 	case !h.http:
-	case rules.HasGroups() || len(authorizations) > 0:
+	case rules.HasGroups() || len(authorizations) > 0 || q.Upgrade:
 		p.readShown(h.header)
 	default: // describe has found all that matters
 		p.shown = access.Shown{Origin: access.Origin{Peer: p.address, ForwardedFor: forwarded.clients}}
