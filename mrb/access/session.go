@@ -35,9 +35,10 @@ type Session struct {
 // identify returns the caller. Unless told to insist, it checks only a login whose name the broker knows.
 func (s *Session) identify(ctx context.Context, r *Rules, shown *Shown, insist bool) *Caller {
 	c, address, channel := s.caller, r.Client(shown.Peer, shown.ForwardedFor), r.channel(&shown.Origin)
-	// A name can become known at any time, by a first login through LDAP.
-	holds := c != nil && c.rules == r && bytes.Equal(s.authorization, shown.Authorization) &&
-		(c.Until.IsZero() || time.Until(c.Until) > 0) && !(c.unchecked && (insist || r.ldap && r.logins.Claims(c.name)))
+	holds := c != nil && c.rules == r && bytes.Equal(s.authorization, shown.Authorization) && (c.Until.IsZero() || time.Until(c.Until) > 0)
+	if holds && c.unchecked { // a name can become known at any time, by a first login through LDAP
+		holds = !insist && (!r.ldap || !r.logins.Claims(c.name))
+	}
 	if holds && c.Address == address && c.client.Channel == channel && s.subject == shown.Subject && s.issuer == shown.Issuer {
 		return c
 	}

@@ -64,6 +64,7 @@ type Front struct {
 	ctx             context.Context // of Serve
 	inside, outside *endpoints
 	submit          endpoint
+	names           nameLocks
 
 	open       sync.WaitGroup // connections
 	operations sync.WaitGroup

@@ -154,7 +154,13 @@ func (f *Front) transact(op *operation) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := awaiting(op, func(done func(api.Transacted, error)) { done(f.Messages.Transact(t)) })
+	result, err := awaiting(op, func(done func(api.Transacted, error)) {
+		if name := f.names.of(t.Prepare); t.Prepare != "" {
+			name.Lock()
+			defer name.Unlock()
+		}
+		done(f.Messages.Transact(t))
+	})
 	if f.recordFailure(err, records...); err == nil && !result.Duplicate {
 		for _, m := range t.Publish {
 			op.permit.CountPublish(m.Topic, m.Queue, int64(len(m.Body)))

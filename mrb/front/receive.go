@@ -36,7 +36,7 @@ func (f *Front) receive(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	consumer, err := f.Messages.Consume(op.parameter, 0)
+	consumer, err := op.consumer(0)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (f *Front) consume(op *operation) (any, error) {
 	if op.err != nil {
 		return nil, op.err
 	}
-	consumer, err := f.Messages.Consume(op.parameter, window)
+	consumer, err := op.consumer(window)
 	if err != nil {
 		return nil, err
 	}

@@ -94,9 +94,9 @@ func (f *Front) rehearseWeb(ctx *fasthttp.RequestCtx) *api.Error {
 	_, query, _ := bytes.Cut(requestTarget(ctx), []byte("?"))
 	params, _ := magic.ParseQuery(query) // translate reports any fault
 	asked, _ := magic.Translate(params)
-	route, unknown := f.Router.Route([]byte(asked.Application))
+	route, _ := f.Router.Route([]byte(asked.Application))
 	kind, _, _ := mime.ParseMediaType(string(h.ContentType()))
-	if unknown != nil || (kind == plainForm || kind == multipartForm) && (asked.User == "" || asked.Password == "") {
+	if route == nil || (kind == plainForm || kind == multipartForm) && (asked.User == "" || asked.Password == "") {
 		return nil
 	}
 	return f.rehearse(ctx, route, headerFor(asked, h.RawHeaders()))
