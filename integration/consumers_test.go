@@ -154,7 +154,7 @@ func TestEngineDialsWithItsTokenOrThePassword(t *testing.T) {
 	}
 	check(t, publish())
 	equal(t, "publisher", b.take("q", 1)[0].Publisher, "application app")
-	b.do("GET", b.inside("/api/backup"), "", "Authorization", "Bearer "+os.Getenv(api.EnvToken)).fails(t, api.Authentication, api.NeverStarted)
+	b.do("GET", b.inside("/api/backup"), "", "Authorization", "Bearer "+os.Getenv(api.EnvToken)).fails(t, api.AccessDenied, api.NeverStarted)
 	b.mrb("stop", "app")
 	isError(t, publish(), api.Authentication)
 }
