@@ -107,3 +107,17 @@ func TestClientIsTheLastAddressThatAProxyVouchesFor(t *testing.T) {
 		}
 	}
 }
+
+func TestARepeatedCallAllocatesNothing(t *testing.T) {
+	cfg := new(ini.Config)
+	cfg.Groups = []*ini.Group{{Name: "tills", Users: []string{"CN=till"}, CanCall: []string{"app"}}}
+	rules, session := rulesOf(t, cfg), new(Session)
+	shown := &Shown{Origin: Origin{Encrypted: true}, Authorization: []byte(wire.Basic("its", "own")), Subject: "CN=till", Issuer: "CN=CA"}
+	if n := testing.AllocsPerRun(100, func() {
+		if _, err := session.Call(t.Context(), rules, shown, "app"); err != nil {
+			t.Fatal(err)
+		}
+	}); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
