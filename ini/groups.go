@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +46,7 @@ func (g *Group) keys() []key {
 }
 
 func prose(p *string) field {
-	return bind(p, "text", spaceComment, func(text string) (string, error) { return text, nil }, asIs)
+	return bind(p, "text", spaceComment(), func(text string) (string, error) { return text, nil }, asIs)
 }
 
 func checkGroupName(name string) error {
@@ -61,14 +60,14 @@ func checkGroupName(name string) error {
 type itemList []string
 
 var (
-	firstItem  = regexp.MustCompile(`^\s*("(?:[^"]|"")*"|[^,"]*?)(?:\s*,|\s*$|\s+[;#].*$)`)
-	unsafeItem = regexp.MustCompile(`[,="';#+]`)
+	firstItem  = lazyRegexp(`^\s*("(?:[^"]|"")*"|[^,"]*?)(?:\s*,|\s*$|\s+[;#].*$)`)
+	unsafeItem = lazyRegexp(`[,="';#+]`)
 )
 
 func (l itemList) String() string {
 	shown := slices.Clone(l)
 	for i, item := range l {
-		if unsafeItem.MatchString(item) {
+		if unsafeItem().MatchString(item) {
 			shown[i] = quote(item)
 		}
 	}
@@ -79,7 +78,7 @@ func (l itemList) String() string {
 func items(p *[]string, item string, parse func(string) (string, error)) field {
 	return bind(p, item+", ...", nil, func(text string) (list []string, err error) {
 		for text != "" && !isComment(trim(text)) {
-			match := firstItem.FindStringSubmatch(text)
+			match := firstItem().FindStringSubmatch(text)
 			if match == nil {
 				return nil, errors.New("has a stray quote or lacks a comma; put double quotes around a whole item, and commas between items")
 			}
@@ -110,7 +109,7 @@ func patternItem(text string) (string, error) {
 
 const nameAttribute = `[\w.]+=(?:\\.|[^\\,+\s])(?:\\.|[^\\,+])*`
 
-var distinguishedName = regexp.MustCompile(`^` + nameAttribute + `(?:[,+]` + nameAttribute + `)*$`)
+var distinguishedName = lazyRegexp(`^` + nameAttribute + `(?:[,+]` + nameAttribute + `)*$`)
 
 // identity takes a user's name or a certificate's.
 func identity(text string) (string, error) {
@@ -119,7 +118,7 @@ func identity(text string) (string, error) {
 		return "", fmt.Errorf("%s is not one user's name; write each name in full, with commas between and no quotes around the list", cite(text))
 	case !strings.Contains(text, "="):
 		return compose(text), unbroken(text)
-	case !distinguishedName.MatchString(text) || strings.HasPrefix(text, "subject=") || strings.HasPrefix(text, "issuer="):
+	case !distinguishedName().MatchString(text) || strings.HasPrefix(text, "subject=") || strings.HasPrefix(text, "issuer="):
 		return "", fmt.Errorf(`%s is not an RFC 2253 name; write it as in "CN=alice,O=Example", with no spaces around , or =`, cite(text))
 	}
 	return text, nil
@@ -213,7 +212,7 @@ const highestLabel = 63
 
 func (c *Config) readLabels(lines []line, in place) {
 	for _, l := range lines {
-		written, value := l.key, anyComment.ReplaceAllString(l.value, "")
+		written, value := l.key, anyComment().ReplaceAllString(l.value, "")
 		if i := strings.LastIndex(value, "="); i >= 0 { // a certificate's subject, which was cut at its first =
 			written, value = written+"="+trim(value[:i]), value[i+1:]
 		}
