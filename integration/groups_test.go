@@ -96,11 +96,11 @@ func TestMembersTouchTheirOwnRequests(t *testing.T) {
 
 func TestEncryptionAndCertificateMembers(t *testing.T) {
 	t.Parallel()
-	ca := newAuthority(t, "CA")
+	ca := newAuthority(t)
 	b := prepareTLS(ca, "TrustedProxies = 127.0.0.1\n"+secured+tlsSection+`ClientCA = ca.pem
 		[CLIENT_GROUP always]
 		Users = ann, "CN=till"
-		Authenticators = users, "CN=CA"
+		Authenticators = users, "CN=root"
 		Encryption = Y
 		CanCall = app
 		CanSubscribe = secret
@@ -127,7 +127,7 @@ func TestEncryptionAndCertificateMembers(t *testing.T) {
 		return resp.StatusCode, string(body)
 	}
 	_, seen := overTLS(ca.trusted(ca.issue("till")), "Authorization", wire.Basic("own", "credentials"))
-	contains(t, seen, "Mrb-User: CN=till\r\n", "Mrb-Authenticator: CN=CA\r\n", "Authorization")
+	contains(t, seen, "Mrb-User: CN=till\r\n", "Mrb-Authenticator: CN=root\r\n", "Authorization")
 	_, seen = overTLS(ca.trusted(ca.issue("till")), loginOf("ann")...)
 	contains(t, seen, "Mrb-User: ann\r\n")
 	status, _ := overTLS(ca.trusted(ca.issue("ann")))
