@@ -32,10 +32,20 @@ func (c *Config) readClientsMap(lines []line, in place) {
 		case !twice:
 			earlier[names.Key(server)] = clients
 			c.ClientsMap = append(c.ClientsMap, ServerClients{server, clients})
+			if i := slices.IndexFunc(clients, isElsewhere); i >= 0 && c.BindAddress.IsLoopback() && len(c.TrustedProxies) == 0 {
+				at.warnf("a client at %s cannot reach this broker, whose BindAddress is %s; set BindAddress, or TrustedProxies", clients[i], c.BindAddress)
+			}
 		case !slices.EqualFunc(first, clients, strings.EqualFold):
 			at.failf("is listed twice, with different clients; put them on one line")
 		}
 	}
+}
+
+// isElsewhere reports whether a client's address is another host's. A name might be this host's.
+func isElsewhere(client string) bool {
+	text, _, _ := strings.Cut(client, "/")
+	address, err := parseAddr(text)
+	return err == nil && !address.IsLoopback() && !address.IsUnspecified()
 }
 
 func parseClient(text string) (string, error) {

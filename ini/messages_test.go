@@ -201,6 +201,7 @@ func TestWarnings(t *testing.T) {
 		{nativeApp + "Filters = a:10%", "[APPLICATION a] Filters: has no effect"},
 		{env + "EnableFilters = Y\nFilters = a:60% | b:60%", "cut to a:60% | b:40%"},
 		{env + "TerminateEnginesDuringShutdown = Y\nShutdownTimeout = 0", "until ShutdownTimeout is above 0"},
+		{"[APPLICATION_CLIENTS_MAP]\nalpha: 127.0.0.2, 192.0.2.0/24", "a client at 192.0.2.0/24 cannot reach this broker"},
 		{env + "SyslogAddress = logs", "until Syslog names a facility"},
 		{env + "PasswordQuery = x\nPasswordSupervisor = x", "equals PasswordSupervisor"},
 		{env + "PasswordQuery = x ; for the team", "PasswordQuery: the ; or # and all that follows are part of the value"},

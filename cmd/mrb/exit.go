@@ -70,9 +70,14 @@ func exitCode(err error) int {
 	case api.AppNotFound, api.ContextNotFound, api.NotFound:
 		return exitNotFound
 	case api.AppInUse, api.QueueLimit, api.ContextLimit, api.SpoolFull, api.ShuttingDown, api.StoreFull, api.StoreUnavailable,
-		api.RequestTimeout, api.RunTimeLimit, api.EngineLost, api.EngineFailed, api.LinkError:
+		api.RequestTimeout, api.RunTimeLimit, api.EngineLost, api.EngineFailed:
 		if e.Outcome == api.NeverStarted {
 			return exitBusy
+		}
+		return exitUnknown
+	case api.LinkError:
+		if e.Outcome == api.NeverStarted { // such as the wrong port
+			return exitUnreachable
 		}
 		return exitUnknown
 	}
