@@ -124,6 +124,9 @@ func (e *engine) release(l *link) {
 	if e.server != nil {
 		e.server.Close()
 	}
+	if e.claim != nil {
+		e.claim.Close()
+	}
 	e.helpers.Wait()
 }
 
@@ -131,7 +134,6 @@ func (e *engine) release(l *link) {
 func (e *engine) forget(cause error) {
 	f, a := e.fleet, e.app
 	delete(f.engines, e.id)
-	delete(f.ports, e.port)
 	delete(f.tokens, e.token)
 	a.engines = slices.DeleteFunc(a.engines, func(other *engine) bool { return other == e })
 	asked := e.retiring() && !e.deserted

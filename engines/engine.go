@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -45,9 +46,10 @@ type engine struct {
 	seat    Seat
 
 	kind    ini.Kind
-	hosts   []string // the one to show first
-	address string   // of an HTTP server
-	port    int      // that we chose for it
+	hosts   []string  // the one to show first
+	address string    // of an HTTP server
+	port    int       // that we chose for it
+	claim   io.Closer // on that
 	pid     int
 	offered wire.Register
 	state   api.EngineState

@@ -40,7 +40,6 @@ type Fleet struct {
 	apps     map[string]*application // by names.Key
 	engines  map[uint64]*engine
 	tokens   map[string]*engine
-	ports    map[int]bool // given to http engines
 	lastID   uint64
 	stopping bool
 	killLeft bool // at the deadline
@@ -67,7 +66,7 @@ func New(d Dispatcher, m *monitor.Monitor, spawner *process.Spawner) (*Fleet, er
 	f := &Fleet{
 		dispatcher: d, monitor: m, spawner: spawner, self: self, hostname: hostname,
 		changed: make(chan struct{}, 1), stopped: make(chan struct{}), deadline: make(chan struct{}),
-		apps: map[string]*application{}, engines: map[uint64]*engine{}, tokens: map[string]*engine{}, ports: map[int]bool{},
+		apps: map[string]*application{}, engines: map[uint64]*engine{}, tokens: map[string]*engine{},
 	}
 	f.moved.L = &f.mu
 	return f, err

@@ -57,13 +57,12 @@ func (e *engine) describe(cfg *ini.Config) (spec process.Spec, err error) {
 	e.token = rand.Text()
 	f.tokens[e.token] = e
 	own := []string{api.EnvBroker + "=" + reachableAt(cfg).String(), api.EnvApplication + "=" + name, api.EnvToken + "=" + e.token}
-	if r.Kind == ini.HTTP {
-		e.port, err = f.freePort()
-		own = append(own, "PORT="+strconv.Itoa(e.port))
-	}
 	f.mu.Unlock()
-	if err != nil {
-		return spec, err
+	if r.Kind == ini.HTTP {
+		if e.port, e.claim, err = claimPort(); err != nil {
+			return spec, err
+		}
+		own = append(own, "PORT="+strconv.Itoa(e.port))
 	}
 
 	fill := func(words []string) []string {
@@ -114,19 +113,4 @@ func reachableAt(cfg *ini.Config) api.Broker {
 		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	return api.Broker{Host: address.String(), Port: cfg.BrokerPort}
-}
-
-// freePort returns a port that nothing listens on, and that no starting engine is about to. The fleet is locked.
-func (f *Fleet) freePort() (int, error) {
-	for {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return 0, fmt.Errorf("find a free port: %w", err)
-		}
-		defer l.Close() // held, so that the next try gets another
-		if port := l.Addr().(*net.TCPAddr).Port; !f.ports[port] {
-			f.ports[port] = true
-			return port, nil
-		}
-	}
 }
