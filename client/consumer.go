@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
 
@@ -190,14 +191,7 @@ func (c *Consumer) took(m *api.Message) {
 	c.held[m.Receipt] = true
 	c.mu.Unlock()
 	if c.bytes.Add(-m.Size)+m.Size >= c.readAhead {
-		signal(c.room)
-	}
-}
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
+		nudge.Send(c.room)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 )
 
 // renew extends the leases three times in each, so that one late or failed call loses none.
@@ -93,7 +94,7 @@ func (c *Consumer) Ack(ctx context.Context, messages ...*api.Message) error {
 	}
 	if c.acks == nil {
 		c.acks = &ackBatch{done: make(chan struct{})}
-		signal(c.due)
+		nudge.Send(c.due)
 	}
 	batch := c.acks
 	batch.receipts = append(batch.receipts, receipts...)

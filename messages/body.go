@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/mrb-broker/mrb/internal/fill"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/messages/store"
 )
 
@@ -88,7 +90,7 @@ func (u *upload) write(c *Core, r io.Reader, finishing bool) error {
 	u.id = c.opts.NextID()
 	chunk, synced := make([]byte, chunkSize), make(chan error, chunkGroup)
 	for n, last := uint32(0), false; !last; n++ {
-		size, err := readFull(r, chunk)
+		size, err := fill.From(r, chunk)
 		if err != nil {
 			return err
 		}
@@ -103,19 +105,6 @@ func (u *upload) write(c *Core, r io.Reader, finishing bool) error {
 		}
 	}
 	return nil
-}
-
-// readFull is io.ReadFull, except that only r's own errors are errors.
-func readFull(r io.Reader, p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		var more int
-		more, err = r.Read(p[n:])
-		n += more
-	}
-	if err == io.EOF {
-		err = nil
-	}
-	return n, err
 }
 
 func (u *upload) add(s *state, n uint32, chunk []byte, finishing bool) error {
@@ -143,7 +132,7 @@ func (u *upload) abandon(c *Core) {
 	defer c.mu.Unlock()
 	if u.state != nil && u.state == c.state {
 		u.state.deleteBlob(u.blob)
-		signal(c.wake)
+		nudge.Send(c.wake)
 	}
 	u.state = nil
 }

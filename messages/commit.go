@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/messages/store"
 )
 
@@ -74,7 +75,7 @@ type waiter struct {
 
 func (s *state) await(w waiter) {
 	if s.waiters = append(s.waiters, w); len(s.waiters) == 1 {
-		signal(s.core.wake)
+		nudge.Send(s.core.wake)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/messages/store"
 )
 
@@ -91,7 +92,7 @@ func (c *Consumer) end(settle func(*state, *lease, moment)) {
 		}
 		c.closed = true
 		c.stopWaiting()
-		signal(c.wake)
+		nudge.Send(c.wake)
 		now := s.now()
 		q.consumers--
 		q.lastUsed = now
@@ -107,7 +108,7 @@ func (c *Consumer) end(settle func(*state, *lease, moment)) {
 		q.wakeOne()
 		return nil
 	})
-	signal(s.core.wake)
+	nudge.Send(s.core.wake)
 }
 
 var errClosed = errors.New("the consumer is closed")
@@ -204,7 +205,7 @@ func (s *state) deliver(e *entry, to *Consumer, now moment) *Delivery {
 		s.kill(e, api.ReasonAttempts, "it has no attempt left; the broker may have stopped during the last", now)
 	}
 	if e.phase != ready {
-		signal(s.core.wake)
+		nudge.Send(s.core.wake)
 		return nil
 	}
 	l := s.beginLease(e, to, now)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/messages/store"
 )
 
@@ -101,7 +102,7 @@ func (c *Core) Configure(s Settings) {
 	defer c.mu.Unlock()
 	c.settings.Store(&s)
 	c.routes.Store(nil)
-	signal(c.wake)
+	nudge.Send(c.wake)
 }
 
 // Open opens and loads the store. Unless the error is a store.ErrRefused, Run tries again.
@@ -209,11 +210,4 @@ func (c *Core) Status() api.Store {
 		v.Dead += q.counts[dead]
 	}
 	return v
-}
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -1,6 +1,10 @@
 package messages
 
-import "container/heap"
+import (
+	"container/heap"
+
+	"github.com/mrb-broker/mrb/internal/nudge"
+)
 
 // A lane's key begins with one of these. The rest is the publisher or, for a stored request, the caller's.
 const (
@@ -94,7 +98,7 @@ func (l *Lane) refile() {
 		q.wakeOne()
 	default:
 		heap.Push(among, l)
-		signal(l.holder.wake)
+		nudge.Send(l.holder.wake)
 	}
 	l.among = among
 	if l.entries == 0 && l.key != plainLane {
@@ -110,7 +114,7 @@ func (l *Lane) refile() {
 func (l *Lane) touch() {
 	if c := l.queue.state.core; !l.dirty && !l.queue.state.loading {
 		l.dirty, c.dirty = true, append(c.dirty, l)
-		signal(c.fed)
+		nudge.Send(c.fed)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 )
 
 // lease is one attempt at an entry. Its number is the receipt, and is never used
@@ -46,7 +47,7 @@ func (s *state) endLease(l *lease) *entry {
 	delete(l.entry.lane.queue.leaseOf, l.entry)
 	if c := l.consumer; c != nil {
 		delete(c.leases, l)
-		signal(c.wake)
+		nudge.Send(c.wake)
 	}
 	return l.entry
 }
@@ -70,7 +71,7 @@ func (s *state) findLease(q *queue, receipt string) *lease {
 	if c := q.lapsed[number]; c != nil {
 		delete(q.lapsed, number)
 		c.lapsed--
-		signal(c.wake)
+		nudge.Send(c.wake)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 )
 
 // kind says who uses a queue. Clients can send to, and receive from, only their own kind.
@@ -151,16 +152,16 @@ func (q *queue) wakeOne() {
 	if first := q.waiting.Front(); first != nil && len(q.open) > 0 && !q.Paused {
 		c := q.waiting.Remove(first).(*Consumer)
 		c.waiting = nil
-		signal(c.wake)
+		nudge.Send(c.wake)
 	}
 }
 
 func (q *queue) wakeAll() {
 	for e := q.waiting.Front(); e != nil; e = e.Next() {
-		signal(e.Value.(*Consumer).wake)
+		nudge.Send(e.Value.(*Consumer).wake)
 	}
 	for _, c := range q.lapsed {
-		signal(c.wake)
+		nudge.Send(c.wake)
 	}
 	q.touchLanes()
 }

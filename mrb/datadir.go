@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/mrb-broker/mrb/internal/disk"
 	"github.com/mrb-broker/mrb/internal/filelock"
 )
 
@@ -94,8 +95,8 @@ func (d *dataDir) read() error {
 	return nil
 }
 
-func writeSynced(path string, flag int, text []byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|flag, 0o600)
+func overwrite(path string, text []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -108,21 +109,11 @@ func writeSynced(path string, flag int, text []byte) error {
 func (d *dataDir) write(lastID uint64) error {
 	text, _ := json.Marshal(state{stateFormat, lastID, d.salt}) // it is plain data
 	text = fmt.Appendf(nil, "%-127s\n", text)
-	next := d.path(stateFile + ".new")
-	if err := writeSynced(next, os.O_CREATE|os.O_TRUNC, text); err != nil {
-		if errors.Is(err, syscall.ENOSPC) && writeSynced(d.path(stateFile), 0, text) == nil {
-			return nil
-		}
-		return err
+	err := disk.WriteFile(d.path(stateFile), text)
+	if errors.Is(err, syscall.ENOSPC) && overwrite(d.path(stateFile), text) == nil {
+		return nil
 	}
-	if err := os.Rename(next, d.path(stateFile)); err != nil {
-		return err
-	}
-	if dir, err := os.Open(d.dir); err == nil {
-		_ = dir.Sync() // Windows cannot sync a folder
-		dir.Close()
-	}
-	return nil
+	return err
 }
 
 // keepIDs stays ahead of the ids in use until ctx ends, and then records the last one.

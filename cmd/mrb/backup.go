@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mrb-broker/mrb/client"
+	"github.com/mrb-broker/mrb/internal/disk"
 	"github.com/mrb-broker/mrb/messages/store/embedded"
 )
 
@@ -56,15 +56,8 @@ func backUp(ctx context.Context, admin *client.Admin, path string) (size int64, 
 	if size, err = file.Seek(0, io.SeekCurrent); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(file.Sync(), embedded.Verify(io.NewSectionReader(file, 0, size)), file.Close()); err != nil {
+	if err := embedded.Verify(io.NewSectionReader(file, 0, size)); err != nil {
 		return 0, err
 	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return 0, err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // Windows cannot sync a folder
-		dir.Close()
-	}
-	return size, nil
+	return size, disk.Replace(path, file)
 }

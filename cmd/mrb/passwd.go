@@ -16,6 +16,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/disk"
 	"github.com/mrb-broker/mrb/mrb/access/login"
 )
 
@@ -181,13 +182,8 @@ func editFile(path string, edit func(text string) (string, error)) error {
 			return fmt.Errorf("keep the owner and mode of %s; run this as its owner or as root: %w", path, err)
 		}
 	}
-	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if _, err := file.WriteString(text); err != nil {
 		return err
 	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	_ = dir.Sync() // Windows cannot sync a folder
-	return nil
+	return disk.Replace(path, file)
 }

@@ -5,7 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/mrb-broker/mrb/internal/disk"
 )
 
 // OpenPrivate returns a rotating file of whole lines that only its owner can read. It is open
@@ -41,13 +42,8 @@ func endsMidLine(path string, size int64) bool {
 
 // sync makes the file's content durable and, if the file is fresh, its name and the rotation before it.
 func (f *file) sync(fresh bool) error {
-	if err := f.handle.Sync(); err != nil || !fresh || runtime.GOOS == "windows" { // Windows cannot sync a folder
+	if err := f.handle.Sync(); err != nil || !fresh {
 		return err
 	}
-	folder, err := os.Open(filepath.Dir(f.path))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return folder.Sync()
+	return disk.SyncFolder(filepath.Dir(f.path))
 }

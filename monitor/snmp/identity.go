@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/disk"
 )
 
 // engineID returns the bytes that name this broker in SNMPv3.
@@ -62,13 +63,5 @@ func writeBoots(path string, boots uint32) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(f, boots)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return disk.WriteFile(path, fmt.Appendln(nil, boots))
 }

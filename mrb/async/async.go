@@ -136,10 +136,3 @@ func (r *Runner) Submit(q *router.Request, opts Options, done func(api.Accepted,
 func location(id uint64, secret string) string {
 	return ResultsPath + strconv.FormatUint(id, 10) + "-" + secret
 }
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/messages"
 	"github.com/mrb-broker/mrb/mrb/router"
 )
@@ -115,7 +116,7 @@ func (r *Runner) answer(a *attempt) {
 	r.mu.Lock()
 	r.answers = append(r.answers, a)
 	r.mu.Unlock()
-	signal(r.answered)
+	nudge.Send(r.answered)
 }
 
 // takeAnswers claims a message for each stand-in that has won a thread, unless ctx has ended.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/monitor/history"
 	"github.com/mrb-broker/mrb/mrb/dispatch"
 )
@@ -108,7 +109,7 @@ func (r *Router) submit(q *Request, now time.Duration) {
 	r.dispatcher.Submit(&q.ticket, now)
 	if r.dozing {
 		r.dozing = false
-		signal(r.awake)
+		nudge.Send(r.awake)
 	}
 	r.unlock()
 }

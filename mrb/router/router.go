@@ -10,6 +10,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/monitor"
 	"github.com/mrb-broker/mrb/monitor/history"
 	"github.com/mrb-broker/mrb/mrb/dispatch"
@@ -192,13 +193,6 @@ func (r *Router) perform(j *job) {
 	case dispatch.Notify:
 		j.seat.Notify()
 	case dispatch.Grow:
-		signal(r.wanted)
-	}
-}
-
-func signal(ch chan struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
+		nudge.Send(r.wanted)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mrb-broker/mrb/filters"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/names"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/mrb/dispatch"
 )
 
@@ -144,7 +145,7 @@ func (r *Router) Pause(name string, paused bool) error {
 	a, err := r.application(name)
 	if err == nil {
 		r.dispatcher.Pause(a, paused, now)
-		signal(r.wanted)
+		nudge.Send(r.wanted)
 	}
 	return err
 }

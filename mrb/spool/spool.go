@@ -12,6 +12,7 @@ import (
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/internal/fill"
 )
 
 const (
@@ -85,23 +86,9 @@ func readSmall(c *call.Call, r io.Reader, size int64) (int64, error) {
 		room = int(size) + 1
 	}
 	c.Body = slices.Grow(c.Body[:0], room)[:room]
-	n, err := fill(r, c.Body)
+	n, err := fill.From(r, c.Body)
 	c.Body = c.Body[:n]
 	return int64(n), err
-}
-
-// fill is io.ReadFull, except that only r's own errors are errors: a broken
-// chunked body must not look like one that has ended.
-func fill(r io.Reader, p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		var more int
-		more, err = r.Read(p[n:])
-		n += more
-	}
-	if err == io.EOF {
-		err = nil
-	}
-	return n, err
 }
 
 func reserve(used *atomic.Int64, n, limit int64) bool {
@@ -114,7 +101,7 @@ func reserve(used *atomic.Int64, n, limit int64) bool {
 
 func (s *Spool) hold(r io.Reader, size int64) (call.Body, int64, error) {
 	p := make([]byte, size+1)
-	n, err := fill(r, p)
+	n, err := fill.From(r, p)
 	return &held{bytes.NewReader(p[:size]), s}, int64(n), err
 }
 

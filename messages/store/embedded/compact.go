@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/mrb-broker/mrb/internal/disk"
 )
 
 // compaction is a smaller copy of the data file in the making, since bbolt never
@@ -153,7 +155,7 @@ func (s *Store) adoptCopy() error {
 		s.compaction = nil
 		s.refreshSpace()
 	}
-	return errors.Join(err, s.fail(syncFolder(s.dir)))
+	return errors.Join(err, s.fail(disk.SyncFolder(s.dir)))
 }
 
 // swapData closes the data file around the rename, as Windows requires.

@@ -6,9 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 
+	"github.com/mrb-broker/mrb/internal/disk"
 	"github.com/mrb-broker/mrb/internal/filelock"
 )
 
@@ -104,16 +104,16 @@ func (f *folder) create(fill func(*dataFile) error) error {
 	if err = fill(d); err == nil {
 		err = d.finish(0)
 	}
-	if err := errors.Join(err, d.close(), syncFolder(f.dir)); err != nil {
+	if err := errors.Join(err, d.close(), disk.SyncFolder(f.dir)); err != nil {
 		return err
 	}
 	if err := os.Rename(f.path(newName), f.path(dataName)); err != nil {
 		return err
 	}
-	if err := syncFolder(filepath.Join(f.dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+	if err := disk.SyncFolder(filepath.Join(f.dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	return syncFolder(f.dir)
+	return disk.SyncFolder(f.dir)
 }
 
 // sizeOf adds up the sizes of those files that exist.
@@ -124,15 +124,4 @@ func (f *folder) sizeOf(names ...string) (size int64) {
 		}
 	}
 	return size
-}
-
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" { // which has no such call
-		return nil
-	}
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

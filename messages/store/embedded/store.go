@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mrb-broker/mrb/internal/disk"
 	"github.com/mrb-broker/mrb/messages/store"
 )
 
@@ -110,7 +111,7 @@ func (s *Store) load() (err error) {
 	}
 	s.space.folder, s.space.margin = &s.folder, 8*int64(s.limit)
 	err = s.space.spend(func() error {
-		return errors.Join(syncFolder(s.dir), syncData(s.data.file), older.settle(olderDirty), newer.settle(newerDirty))
+		return errors.Join(disk.SyncFolder(s.dir), syncData(s.data.file), older.settle(olderDirty), newer.settle(newerDirty))
 	})
 	s.refreshSpace()
 	return err
