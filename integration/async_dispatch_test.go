@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -113,6 +114,18 @@ func TestQueueMaxSizeCountsBothKinds(t *testing.T) {
 		b.result(a).ok(t)
 	}
 	b.result(b.async("app", "")).ok(t) // it need not wait
+}
+
+func TestConcurrentSubmittersKeepToQueueMaxSize(t *testing.T) {
+	t.Parallel()
+	const limit = 1000
+	b := start(t, fmt.Sprint("QueueMaxSize = ", limit, "\n[APPLICATIONS_LIST]\napp = testengine,,,,1"))
+	b.mrb("pause", "app")
+	stdout, _, _ := b.try("bench", "submit", "--target", "app", "--count", fmt.Sprint(2*limit), "--json")
+	var run struct{ Errors int }
+	check(t, json.Unmarshal([]byte(stdout), &run))
+	equal(t, "refused", run.Errors, limit)
+	equal(t, "pending", b.application("app").Pending, limit)
 }
 
 func TestBacklogGrowsTheFleet(t *testing.T) {

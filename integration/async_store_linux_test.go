@@ -11,6 +11,39 @@ import (
 	"github.com/mrb-broker/mrb/engines/engine"
 )
 
+// forbidWrites keeps the broker from writing any file.
+func (b *broker) forbidWrites() (allow func()) {
+	var limit unix.Rlimit
+	pid := b.cmd.Process.Pid
+	check(b.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &limit))
+	check(b.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil))
+	return func() { check(b.t, unix.Prlimit(pid, unix.RLIMIT_FSIZE, &limit, nil)) }
+}
+
+func TestStoreStaysClosedAfterReopenCountUntilARestart(t *testing.T) {
+	t.Parallel()
+	b := start(t, "[STORE]\nReopenDelay = 10ms\nReopenCount = 2")
+	b.joinEngine(engine.Options{Threads: 1}, echoBody)
+	b.declareQueue("q", "{}")
+	b.publishTo("queues/q", "kept")
+	contains(t, b.api("GET", "/metrics", "").body, "mrb_store_open 1\n", "mrb_store_messages 1\n")
+
+	allowWrites := b.forbidWrites()
+	b.postAsync("app", "").fails(t, api.StoreUnavailable, api.Unknown)
+	b.logged("The store stays closed until a restart, after ReopenCount (2) tries")
+	allowWrites()
+	b.postAsync("app", "").fails(t, api.StoreUnavailable, api.NeverStarted)
+	b.healthIs("degraded")
+	equal(t, "a synchronous request", b.post("app", "hello").ok(t).body, "hello")
+	scraped := b.api("GET", "/metrics", "").body
+	contains(t, scraped, "mrb_store_open 0\n")
+	lacks(t, scraped, "mrb_store_messages")
+
+	b.killOutright()
+	b.start()
+	equal(t, "after a restart", bodiesOf(b.take("q", 2)), "kept")
+}
+
 func TestStoreFailsInMidAttempt(t *testing.T) {
 	t.Parallel()
 	b, s := start(t, "[STORE]\nReopenDelay = 100ms"), newTurnstile(t)
@@ -28,14 +61,12 @@ func TestStoreFailsInMidAttempt(t *testing.T) {
 	}
 	stored = append(stored, b.async("app/free", ""))
 
-	var limit unix.Rlimit
-	check(t, unix.Prlimit(b.cmd.Process.Pid, unix.RLIMIT_FSIZE, nil, &limit))
-	check(t, unix.Prlimit(b.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil)) // no file can be written
+	allowWrites := b.forbidWrites()
 	b.postAsync("app/free", "").fails(t, api.StoreUnavailable, api.Unknown)
 	for _, v := range held {
 		receive(t, "the cancel of "+v.URL.Path, v.Context().Done())
 	}
-	check(t, unix.Prlimit(b.cmd.Process.Pid, unix.RLIMIT_FSIZE, &limit, nil))
+	allowWrites()
 	b.logged("The store is open again")
 	for _, v := range held {
 		v.release()

@@ -60,6 +60,19 @@ func TestNothingUnsyncedIsSeen(t *testing.T) {
 	})
 }
 
+func TestHungDiskHoldsNoLookForRequestsThatAreNotThere(t *testing.T) {
+	run(t, func(r *rig) {
+		r.declare("q", api.QueueSpec{})
+		id := r.submit("question").ID
+		r.ok(r.claimed("question").Finish(Envelope{}, strings.NewReader("answer")))
+		defer r.hang()(storetest.Succeed)
+		r.Publish(new(to("q", "m")), func(api.Published, error) {})
+		synctest.Wait()
+		r.refused(errOf(r.Unended(id)), api.NotFound)
+		r.equal(len(must(r.Waiting("", func(id uint64, _ int) uint64 { return id }, 0, 1))), 0)
+	})
+}
+
 // pausing is a body whose reader runs a function first.
 type pausing struct {
 	*strings.Reader

@@ -16,7 +16,6 @@ type Head struct {
 	Application string
 	Key         string // the stored requests' Lane; "" for a client's queue
 	Requests    bool   // the lane holds stored requests, and not a client's messages
-	Backlog     int    // the application's stored requests that are ready
 
 	Ready    int // how many could be claimed at once; if any, the first is:
 	ID       uint64
@@ -27,8 +26,10 @@ type Head struct {
 // Fed is signalled when Heads has something new.
 func (c *Core) Fed() <-chan struct{} { return c.fed }
 
-// Heads appends the lanes that have changed since the last call.
-func (c *Core) Heads(heads []Head) []Head {
+// Heads appends the lanes that have changed since the last call. It tells backlog how
+// many stored requests their applications have ready, with the Core locked, so that no
+// Request.Admit comes between a count and its use.
+func (c *Core) Heads(heads []Head, backlog func(application string, ready int)) []Head {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, l := range c.dirty {
@@ -36,9 +37,11 @@ func (c *Core) Heads(heads []Head) []Head {
 		h := Head{Lane: l, Application: q.Application, Requests: q.Kind == requestQueue}
 		if h.Requests {
 			h.Key = l.key[1:]
-		}
-		if s := c.state; s != nil && s.queues[q.Name] != nil && h.Requests {
-			h.Backlog = s.queues[q.Name].counts[ready]
+			n := 0
+			if s := c.state; s != nil && s.queues[q.Name] != nil {
+				n = s.queues[q.Name].counts[ready]
+			}
+			backlog(h.Application, n)
 		}
 		if l.claimable(c) {
 			e := l.head()

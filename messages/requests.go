@@ -136,6 +136,24 @@ func (c *Core) Look(id uint64) (p Progress, err error) {
 	return p, errNoRequest()
 }
 
+// Unended is Look for a request that has not ended. For any other id it waits for
+// no commit, so it answers while the disk hangs.
+func (c *Core) Unended(id uint64) (p Progress, err error) {
+	err = c.look(func(s *state) error {
+		if s.requests[id&^resultBit] == nil {
+			return errNoRequest()
+		}
+		return nil
+	})
+	if err != nil {
+		return p, err
+	}
+	if p, err = c.Look(id); err == nil && p.Ended {
+		err = errNoRequest()
+	}
+	return p, err
+}
+
 // Verify reads all of a large body, and returns an error if any of it is damaged.
 func (m *Stored) Verify() error { return m.Large.verify() }
 
@@ -210,13 +228,29 @@ func (c *Core) Prioritize(id uint64, priority int) (waits bool, err error) {
 }
 
 // Waiting returns up to limit of the stored requests that wait, of one application
-// or of all, by a position that the caller works out, from after cursor.
+// or of all, by a position that the caller works out, from after cursor. If none waits,
+// it waits for no commit.
 func (c *Core) Waiting(application string, position func(id uint64, priority int) uint64, cursor uint64, limit int) (waiting []Progress, err error) {
+	selected := func(q *queue) bool {
+		return q.Kind == requestQueue && (application == "" || q.Application == application)
+	}
+	total := 0
+	err = c.look(func(s *state) error {
+		for _, q := range s.queues {
+			if selected(q) {
+				total += q.counts[ready] + q.counts[delayed]
+			}
+		}
+		return nil
+	})
+	if total == 0 {
+		return nil, err
+	}
 	applications := map[uint64]string{}
 	seen, err := c.list(func(s *state) ([]*entry, error) {
 		found := lowest.After(func(yield func(*entry) bool) {
 			for _, q := range s.queues {
-				if q.Kind == requestQueue && (application == "" || q.Application == application) {
+				if selected(q) {
 					q.entries()(yield)
 				}
 			}

@@ -252,7 +252,7 @@ func (r *rig) deadLetters(queue string, want ...string) {
 
 // claim claims from a lane that Heads has shown to be ready, or returns nil. key "*" is any.
 func (r *rig) claim(key string) *Claim {
-	for _, h := range r.Heads(nil) {
+	for _, h := range r.Heads(nil, func(string, int) {}) {
 		if r.heads[h.Lane] = h; h.Ready == 0 {
 			delete(r.heads, h.Lane)
 		}

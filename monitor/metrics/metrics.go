@@ -20,6 +20,7 @@ type Snapshot struct {
 	Applications []api.Application
 	Counts       map[string]Counts // by application
 	Engines      []api.Engine
+	Store        api.Store
 
 	DroppedLogBytes, DroppedTraps uint64
 }
@@ -55,6 +56,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	broker := series{out: out}
 	broker.counter("log_dropped_bytes_total", "Log text that did not reach a log.", c.DroppedLogBytes)
 	broker.counter("traps_dropped_total", "SNMP traps that did not reach a receiver.", c.DroppedTraps)
+	collectStore(broker, c.Store)
 	engines := map[string][]api.Engine{}
 	for _, e := range c.Engines {
 		engines[e.Application] = append(engines[e.Application], e)
@@ -64,6 +66,22 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		collectRequests(s, a, c.Counts[a.Name])
 		collectEngines(s, a, engines[a.Name])
 	}
+}
+
+func collectStore(s series, store api.Store) {
+	s.gauge("store_open", "1 while the store is open.", oneIf(store.Available))
+	s.gauge("store_accepting", "1 while the store takes new work.", oneIf(store.Accepting))
+	s.gauge("store_max_bytes", "MaxSize.", float64(store.MaxBytes))
+	s.gauge("store_max_memory_bytes", "MaxMemory.", float64(store.MaxMemory))
+	if !store.Available { // what it holds is unknown, which is not none
+		return
+	}
+	s.gauge("store_bytes", "What counts against MaxSize.", float64(store.Bytes))
+	s.gauge("store_memory_bytes", "What counts against MaxMemory.", float64(store.MemoryBytes))
+	s.gauge("store_queues", "Declared queues.", float64(store.Queues))
+	s.gauge("store_messages", "Messages and asynchronous requests that have not ended.", float64(store.Messages))
+	s.gauge("store_results", "Results of asynchronous requests.", float64(store.Results))
+	s.gauge("store_dead_letters", "Dead letters.", float64(store.Dead))
 }
 
 func collectRequests(s series, a api.Application, c Counts) {

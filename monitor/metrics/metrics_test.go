@@ -22,6 +22,7 @@ func scrape(t *testing.T) string {
 			{Application: "web", State: api.Ready, MemoryBytes: 10, CPUPercent: 50},
 			{Application: "web", State: api.Ready, MemoryBytes: 20, EngineLoad: api.EngineLoad{Sidelined: true}},
 		},
+		Store:        api.Store{Available: true, Bytes: 90, Dead: 2},
 		DroppedTraps: 7,
 	})
 	if err != nil {
@@ -46,6 +47,10 @@ func TestWrite(t *testing.T) {
 		`mrb_engines_memory_bytes{application="web"} 30`,
 		`mrb_paused{application="say \"hi\""} 1`,
 		`mrb_traps_dropped_total 7`,
+		`mrb_store_open 1`,
+		`mrb_store_accepting 0`,
+		`mrb_store_bytes 90`,
+		`mrb_store_dead_letters 2`,
 		`# TYPE go_goroutines gauge`,
 	} {
 		if !strings.Contains(text, line+"\n") {
@@ -59,13 +64,17 @@ func TestWrite(t *testing.T) {
 
 func TestTheManualListsEveryMetric(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/api.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, page := range []string{"api.md", "store.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, text...)
 	}
 	for _, match := range regexp.MustCompile(`# TYPE (mrb_\w+)`).FindAllStringSubmatch(scrape(t), -1) {
 		if !strings.Contains(string(manual), "`"+match[1]+"`") {
-			t.Errorf("docs/api.md lacks %s", match[1])
+			t.Errorf("the manual lacks %s", match[1])
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (r *Runner) Run(ctx context.Context) {
 			}
 		}
 		claimed, parked := r.takeAnswers(ctx)
-		heads = r.core.Heads(heads[:0])
+		heads = r.core.Heads(heads[:0], r.router.SetBacklog)
 		for _, h := range heads {
 			parked = !r.follow(h) || parked
 		}
@@ -59,9 +59,6 @@ func (r *Runner) Run(ctx context.Context) {
 
 // follow brings a lane's stand-in up to date. It reports false if the lane is parked.
 func (r *Runner) follow(h messages.Head) bool {
-	if h.Requests {
-		r.router.SetBacklog(h.Application, h.Backlog)
-	}
 	l := r.lanes[h.Lane]
 	if l == nil {
 		l = new(lane)

@@ -114,8 +114,8 @@ func countAhead(items []api.Request) {
 
 // stored returns a stored request that has not ended, if the owner may see it.
 func (r *Runner) stored(id uint64, owner string) (messages.Progress, bool) {
-	p, err := r.core.Look(id)
-	return p, err == nil && !p.Ended && owns(owner, p)
+	p, err := r.core.Unended(id)
+	return p, err == nil && owns(owner, p)
 }
 
 // placeLimit is how far down the queue Find counts.
@@ -151,11 +151,11 @@ func (r *Runner) Prioritize(id uint64, owner string, priority int) (api.Request,
 
 // Clear ends a pending or executing request of either kind.
 func (r *Runner) Clear(id uint64, owner string) (api.Request, error) {
-	p, err := r.core.Look(id)
+	p, err := r.core.Unended(id)
 	if v, _ := r.router.Find(id, owner); v.Async && errors.Is(err, api.StoreUnavailable) {
 		return v, err
 	}
-	if err == nil && !p.Ended && owns(owner, p) {
+	if err == nil && owns(owner, p) {
 		if cancelled, err := r.cancel(p); err != nil || cancelled {
 			v := r.view(p)
 			v.Status, v.WaitingFor = api.Cleared, ""

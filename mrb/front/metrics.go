@@ -18,6 +18,7 @@ func (f *Front) metrics(*operation) (any, error) {
 	for name, counts := range f.Router.Counts() {
 		s.Counts[name] = metrics.Counts(counts)
 	}
+	s.Store = f.Messages.Status()
 	s.DroppedLogBytes, s.DroppedTraps = f.Monitor.Dropped()
 	var text bytes.Buffer
 	err = metrics.Write(&text, &s)
