@@ -145,7 +145,7 @@ func TestBrokersPasswordsReachNoEngineOrLog(t *testing.T) {
 	const config = "PasswordSupervisor = s3cret\nPasswordQuery = qu3ry\nLog = broker.log F R"
 	eachKind(t, config, showRequest, func(t *testing.T, b *broker) {
 		secrets := []string{"s3cret", "qu3ry", "hers"}
-		for _, pair := range [][2]string{{"supervisor", "s3cret"}, {"query", "qu3ry"}, {"query", "s3cret"}, {"supervisor", "qu3ry"}, {"", "s3cret"}} {
+		for _, pair := range [][2]string{{"supervisor", "s3cret"}, {"query", "qu3ry"}, {"query", "s3cret"}, {"supervisor", "qu3ry"}} {
 			basic := wire.Basic(pair[0], pair[1])
 			secrets = append(secrets, strings.TrimPrefix(basic, "Basic "))
 			seen := b.get("app", "Authorization", basic, "Authorization", "basic  "+basic[6:]).ok(t).body
@@ -167,6 +167,41 @@ func TestBrokersPasswordsReachNoEngineOrLog(t *testing.T) {
 		contains(t, b.read("broker.log"), "ann")
 		lacks(t, shown+b.console.String()+b.read("broker.log")+b.read("BrokerActivity.log"), append(secrets, theirs[6:])...)
 	})
+}
+
+func TestAnEngineThatEchoesHeadersConfirmsNoGuess(t *testing.T) {
+	t.Parallel()
+	b := start(t, "PasswordSupervisor = s3cret\n"+httpEngine(t, "app", showRequest))
+	for _, name := range []string{"", " ", "Supervisor", "supervisor ", "stranger"} {
+		for _, guess := range []string{"s3cret", "wrong"} {
+			contains(t, b.get("app", "Authorization", wire.Basic(name, guess)).ok(t).body, wire.Basic(name, guess))
+		}
+	}
+}
+
+func TestALinksLoginIsCheckedAtItsUpgrade(t *testing.T) {
+	t.Parallel()
+	b := startSecured(t, "")
+	for _, authorization := range []string{loginOf("ann")[1], wire.Basic("bob", "wrong"), loginOf("stranger")[1]} {
+		r, _ := b.raw(linkHead("requester", "Authorization: "+authorization)).begin("GET")
+		equal(t, "the upgrade", r.status, http.StatusSwitchingProtocols)
+	}
+	contains(t, b.trail(), "logins|login||ann|\n", "logins|login||bob|failed")
+	lacks(t, b.trail(), "(unknown)")
+}
+
+func TestAnUnknownParameterIsRefused(t *testing.T) {
+	t.Parallel()
+	b := start(t, "")
+	for path, advice := range map[string]string{
+		"/api/engines?limit=1&aplication=e": `"aplication"; it takes application, limit, cursor`,
+		"/api/queue?engine=1":               `"engine"`,
+		"/api/store?limit":                  "it takes none",
+	} {
+		contains(t, b.api("GET", path, "").fails(t, api.BadRequest, api.NeverStarted).Detail, advice)
+	}
+	b.api("POST", "/api/shutdown?timout=1h", "").fails(t, api.BadRequest, api.NeverStarted)
+	equal(t, "a page", b.api("GET", "/messages/transactions?limit=1&cursor=0&", "").ok(t).body, "{\"items\":[]}\n")
 }
 
 func TestEngineStartedByHandNeedsThePassword(t *testing.T) {

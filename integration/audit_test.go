@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -124,4 +125,30 @@ func TestUsersTextStaysText(t *testing.T) {
 	b.wait()
 	contains(t, b.trail(), text)
 	lacks(t, b.read("audit.log")+b.read("broker.log")+b.read("BrokerActivity.log")+b.console.String(), "\nforged", "\x1b[2J")
+}
+
+func TestLoggedPublishesKeepALinksOrder(t *testing.T) {
+	t.Parallel()
+	const n = 500
+	b := prepare(t, strings.Replace(secured, "Buffer = 1\n", "", 1)+loggedGroup)
+	b.setUsers("ann")
+	b.start()
+	b.as("ann", "PUT queues/q", everyTopic).ok(t)
+	link, frames := b.raw(linkHead("requester", "Authorization: "+loginOf("ann")[1])), ""
+	link.begin("GET")
+	for i := range n {
+		frames += frameOf(frameRequest, endFlag, uint64(i+1), string(make([]byte, 8))+textField("")+textField("POST")+textField(fmt.Sprint("/messages/topics/orders.", i))+textField(""))
+	}
+	link.say(frames)
+	for range n {
+		link.frame(frameReply)
+	}
+	taken := b.take("q", n)
+	equal(t, "messages", len(taken), n)
+	for i, m := range taken {
+		equal(t, "the topic", m.Topic, fmt.Sprint("orders.", i))
+	}
+	b.mrb("shutdown")
+	b.wait()
+	equal(t, "records", strings.Count(b.trail(), "messages|publish|"), n)
 }

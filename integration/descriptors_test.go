@@ -33,3 +33,26 @@ func TestBrokerWithoutDescriptorsKeepsItsEngines(t *testing.T) {
 	equal(t, "the server's engine", b.ready("web", 1)[0].ID, web.ID)
 	b.ready("frozen", 1)
 }
+
+func TestIdleConnectionsLeaveDescriptorsForTheBroker(t *testing.T) {
+	t.Parallel()
+	b := prepare(t, "Reload = Y\n[APPLICATIONS_LIST]\napp = testengine,,,,1")
+	b.within = []string{need.Program(t, "prlimit"), "--nofile=128"}
+	b.start()
+	var idle []*rawConn
+	for range 140 {
+		idle = append(idle, b.raw(linkHead("requester")))
+	}
+	b.logged("all the connections that a limit of 128 descriptors allows")
+
+	b.mrb("restart", "app")
+	b.mrb("reload")
+	b.api("PUT", "/messages/queues/q", "").ok(t)
+	lacks(t, b.console.String(), "too many open files")
+
+	waiting := b.raw(requestHead("GET /apps/app"))
+	for _, c := range idle {
+		c.Close()
+	}
+	waiting.reply().ok(t)
+}

@@ -332,7 +332,7 @@ func TestPlainOnlyFromTheBrokersHost(t *testing.T) {
 	t.Parallel()
 	need.Root(t)
 	ca := newAuthority(t)
-	b := prepareTLS(ca, "BindAddress = 10.9.0.1\nPasswordSupervisor = secret\n"+tlsApp)
+	b := prepareTLS(ca, "BindAddress = 10.9.0.1\nPasswordSupervisor = secret\n"+tlsApp+"\n[CLIENT_GROUP all]\nEncryption = remote\nCanCall = app")
 	b.present(ca.issue("broker", func(c *x509.Certificate) { c.IPAddresses = []net.IP{{10, 9, 0, 1}} }))
 	b.within = []string{need.Program(t, "unshare"), "--net", "sh", "-c", `$0 link set lo up && $0 address add 10.9.0.1/24 dev lo && exec "$@"`, need.Program(t, "ip")}
 	b.launch()

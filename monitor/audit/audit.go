@@ -41,6 +41,8 @@ func (s *settings) wants(c Category) bool {
 	return s.Enabled && slices.Contains(s.Categories, string(c))
 }
 
+func (s *settings) waits() bool { return s.Required || s.Buffer == 1 }
+
 // New creates the file, so that a bad path fails the start. warn is told when records
 // are lost; it must not write to the Log.
 func New(cfg *ini.Config, warn func(string)) (*Log, error) {
@@ -98,6 +100,9 @@ func signal(c chan<- struct{}) {
 // Wants reports whether records of the category are kept.
 func (l *Log) Wants(c Category) bool { return l.settings.Load().wants(c) }
 
+// Waits reports whether Write waits for the disk.
+func (l *Log) Waits() bool { return l.settings.Load().waits() }
+
 // Write records r, and waits for the disk only with Required or Buffer = 1. An error means
 // that r is Required and may not be on disk, so call Write before the operation, and again
 // after one that failed.
@@ -109,7 +114,7 @@ func (l *Log) Write(r Record) error {
 
 	l.mu.Lock()
 	s, b := l.settings.Load(), l.next
-	wait := s.Required || s.Buffer == 1 || l.stopped
+	wait := s.waits() || l.stopped
 	switch {
 	case r.refusal() && !l.flood.admit(r.Address, len(line), s.MaxSize):
 		wait = false

@@ -38,9 +38,11 @@ func TestOnlyALocalCallerControlsAnOpenBroker(t *testing.T) {
 	}
 }
 
-func TestANameAloneIsNobody(t *testing.T) {
-	rules := rulesOf(t, new(ini.Config))
-	for _, value := range []string{wire.Basic("an API key", ""), "Basic !!!", "Basic", "Digest YTpi", ""} {
+func TestANameOrAPasswordAloneIsNobody(t *testing.T) {
+	cfg := new(ini.Config)
+	cfg.PasswordSupervisor = "s3cret"
+	rules := rulesOf(t, cfg)
+	for _, value := range []string{wire.Basic("an API key", ""), wire.Basic("", "s3cret"), wire.Basic("", "a guess"), "Basic !!!", "Basic", "Digest YTpi", ""} {
 		if v := rules.judge(t.Context(), []byte(value), netip.Addr{}, true); v != (verdict{}) {
 			t.Errorf("%q is %+v", value, v)
 		}
@@ -88,7 +90,7 @@ func TestOnlyATrustedProxyIsBelievedOfTLS(t *testing.T) {
 		{"192.0.2.1", "https", false, api.Plain}, {"192.0.2.1", "http", true, api.Encrypted}, {"192.0.2.1", "", false, api.Plain},
 		{"127.0.0.1", "", false, api.Local}, {"127.0.0.1", "https", false, api.Plain},
 	} {
-		o := Origin{Peer: netip.MustParseAddr(c.peer), Encrypted: c.encrypted, Forwarded: c.proto != "", ForwardedProto: []byte(c.proto)}
+		o := Origin{Peer: netip.MustParseAddr(c.peer), OnThisHost: c.peer == "127.0.0.1", Encrypted: c.encrypted, Forwarded: c.proto != "", ForwardedProto: []byte(c.proto)}
 		if got := rules.channel(&o); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
@@ -119,5 +121,23 @@ func TestARepeatedCallAllocatesNothing(t *testing.T) {
 		}
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestOnlyAnEnginesTokenIsSecretAndOthersAreLookedUpOnce(t *testing.T) {
+	rules, session, lookUps := rulesOf(t, new(ini.Config)), new(Session), 0
+	rules.Engine = func(token string) string {
+		lookUps++
+		return map[string]string{"ours": "app"}[token]
+	}
+	isSecret := func(authorization string) bool {
+		c, _ := session.Call(t.Context(), rules, &Shown{Authorization: []byte(authorization)}, "app")
+		return c.Secret()
+	}
+	if isSecret("Bearer theirs") || isSecret("Bearer theirs") || lookUps != 1 || !session.caller.Until.IsZero() {
+		t.Errorf("an application's own token is secret, or is looked up again: %d times so far", lookUps)
+	}
+	if !isSecret("Bearer ours") || !isSecret("bearer  ours") {
+		t.Error("an engine's token is not secret")
 	}
 }

@@ -103,18 +103,19 @@ func (r *Rules) judge(ctx context.Context, authorization []byte, from netip.Addr
 	}
 	pair, err := base64.StdEncoding.AppendDecode(nil, credentials(authorization, "Basic"))
 	name, password, _ := bytes.Cut(pair, []byte(":"))
-	if err != nil || len(password) == 0 {
-		return v // a name alone proves nothing, and may itself be an API key
+	if err != nil || len(name) == 0 || len(password) == 0 {
+		return v // either alone proves nothing, and may be an API key or a password, from which no owner may be made
 	}
 	user := string(name)
 	v.name, v.owner, v.claimed = user[:min(len(user), longestUser)], r.digest(string(pair)), r.logins.Claims(user)
-	if user == api.UserSupervisor || user == api.UserQuery || user == "" {
+	if user == api.UserSupervisor || user == api.UserQuery {
+		// Check follows, so this tells a guesser nothing before the slow-down has.
 		given := []byte(r.digest(string(password)))
 		if v.secret = subtle.ConstantTimeCompare(given, []byte(r.supervisor))|subtle.ConstantTimeCompare(given, []byte(r.query)) == 1; v.secret {
 			v.owner = r.digest(user) // owners are stored, and nothing made from these passwords may be
 		}
 		// Where there is no password to guess, these names are like any other.
-		if v.claimed = user != "" && (r.supervisor != "" || r.query != ""); !v.claimed {
+		if v.claimed = r.supervisor != "" || r.query != ""; !v.claimed {
 			return v
 		}
 	}

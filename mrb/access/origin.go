@@ -11,9 +11,10 @@ import (
 
 // Origin is where a request comes from, as far as the request shows.
 type Origin struct {
-	Peer      netip.Addr
-	Encrypted bool // its connection is
-	Forwarded bool // it has a forwarding header
+	Peer       netip.Addr
+	OnThisHost bool // Peer is loopback, or the very address that it has dialled
+	Encrypted  bool // its connection is
+	Forwarded  bool // it has a forwarding header
 	// Only a trusted proxy is believed in these.
 	ForwardedFor, ForwardedProto []byte
 
@@ -33,7 +34,7 @@ func (r *Rules) channel(o *Origin) api.Channel {
 	switch told := len(o.ForwardedProto) > 0 && r.Trusts(o.Peer); {
 	case told && bytes.EqualFold(o.ForwardedProto, []byte("https")), !told && o.Encrypted:
 		return api.Encrypted
-	case o.Peer.IsLoopback() && !o.Forwarded:
+	case o.OnThisHost && !o.Forwarded:
 		return api.Local
 	}
 	return api.Plain

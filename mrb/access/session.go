@@ -19,8 +19,8 @@ type Shown struct {
 // Session remembers a connection's last caller, so that a request like the one before costs a few
 // comparisons. It is for one goroutine; a copy is a session of its own. Its methods may wait for a login.
 type Session struct {
-	// Link says that the credentials were shown once for all requests, and are meant for the broker alone.
-	Link bool
+	// link says that the credentials were shown once for all requests, and are meant for the broker alone.
+	link bool
 
 	authorization   []byte
 	subject, issuer string
@@ -56,7 +56,7 @@ func (s *Session) identify(ctx context.Context, r *Rules, shown *Shown, insist b
 // follow keeps a link whose login has been taken away from going on as a stranger's.
 func (s *Session) follow(v verdict) verdict {
 	switch {
-	case !s.Link:
+	case !s.link:
 	case v.account.Authenticator != "" && v.account.Authenticator != byEngine:
 		s.proven = v
 	case s.proven.secret:
@@ -65,6 +65,13 @@ func (s *Session) follow(v verdict) verdict {
 		}
 	}
 	return v
+}
+
+// BecomeLink checks the login of a link that opens, so that its first call need not. That
+// refuses nothing: what a wrong or unknown login means depends on what the link then asks for.
+func (s *Session) BecomeLink(ctx context.Context, r *Rules, shown *Shown) {
+	s.link = true
+	s.identify(ctx, r, shown, r.ldap)
 }
 
 // Permit returns an error unless the caller has the right. The Permit names the caller even then.
@@ -79,7 +86,7 @@ func (s *Session) Permit(ctx context.Context, r *Rules, shown *Shown, need Right
 
 // Call returns an error unless the caller may call the application. It returns the caller even then.
 func (s *Session) Call(ctx context.Context, r *Rules, shown *Shown, application string) (*Caller, *api.Error) {
-	c := s.identify(ctx, r, shown, s.Link && r.ldap)
+	c := s.identify(ctx, r, shown, s.link && r.ldap)
 	if s.application == application {
 		return c, nil
 	}
@@ -123,7 +130,7 @@ const patience = 30 * time.Second
 // Watch returns one for the session's present caller.
 func (s *Session) Watch() Watch {
 	w := Watch{session: *s}
-	if w.session.Link = true; !s.Link {
+	if w.session.link = true; !s.link {
 		w.session.follow(s.caller.verdict)
 	}
 	return w

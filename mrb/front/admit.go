@@ -41,6 +41,8 @@ func (f *Front) admitPlain(ctx *fasthttp.RequestCtx) *api.Error {
 	switch {
 	case !c.onThisHost:
 		return api.Refused(api.BadRequest, "this broker takes only TLS from other hosts; write its address with https:// or tls://")
+	case c.excused.Load() && !f.Certs.Current().Required(): // so that an application's own token is not looked up each time
+		return nil
 	case c.inside && !isForwarded(ctx.Request.Header.RawHeaders()), bearer && f.Fleet.ApplicationOf(string(token)) != "":
 		return nil
 	case !f.Certs.Current().Required():

@@ -20,7 +20,7 @@ const maxAuthorizations = 4
 
 // readShown makes the header of an HTTP request what its connection shows. It borrows from h.
 func (p *peer) readShown(h api.Header) {
-	p.shown = access.Shown{Origin: access.Origin{Peer: p.address, Encrypted: p.conn.encrypted()}}
+	p.shown = access.Shown{Origin: access.Origin{Peer: p.address, OnThisHost: p.conn.onThisHost, Encrypted: p.conn.encrypted()}}
 	for name, value := range h.All() {
 		switch call.FieldOf(name) {
 		case call.Authorization:
@@ -64,7 +64,11 @@ func keepShown(s access.Shown) access.Shown {
 }
 
 // becomeLink fixes what the upgrade has shown for all that follows.
-func (p *peer) becomeLink() { p.shown, p.session.Link = keepShown(p.shown), true }
+func (p *peer) becomeLink() {
+	f := p.conn.front
+	p.shown = keepShown(p.shown)
+	p.session.BecomeLink(f.ctx, f.settings.Load().rules, p.show())
+}
 
 // admitCall refuses a request that its caller may not send. Otherwise it names the caller to the
 // router and the engine, and passes on those of its Authorization values that are not the broker's.

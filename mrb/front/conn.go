@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -28,38 +27,15 @@ const (
 
 var noDeadline time.Time
 
-type listener struct {
-	net.Listener
-	front  *Front
-	inside bool
-}
-
-// Accept outlasts a lack of descriptors, which would end fasthttp's Serve.
-func (l listener) Accept() (net.Conn, error) {
-	for warned := false; ; warned = true {
-		accepted, err := l.Listener.Accept()
-		switch {
-		case err == nil:
-			return l.front.adopt(accepted, l.inside), nil
-		case errors.Is(err, net.ErrClosed):
-			return nil, io.EOF
-		case !warned:
-			l.front.Monitor.Logger().Warn().Err(err).Msg("Cannot accept connections for now")
-		}
-		time.Sleep(watchAfter)
-	}
-}
-
 // conn is a requester's connection. It fails a write that stalls, and notices
 // when the requester leaves while its request waits or runs.
 type conn struct {
-	net.Conn   // socket or either
-	socket     net.Conn
-	either     *eitherConn // nil if the broker has no certificate
-	inside     bool        // on the port after BrokerPort
-	onThisHost bool
-	begun      bool        // it has been read
-	excused    atomic.Bool // it was served in the plain only because certificates are optional
+	net.Conn // socket or either
+	socket   net.Conn
+	either   *eitherConn // nil if the broker has no certificate
+	entrance
+	begun   bool        // it has been read
+	excused atomic.Bool // it was served in the plain only because certificates are optional
 
 	front    *Front
 	out      stall.Writer
@@ -77,17 +53,14 @@ type conn struct {
 
 type canceler interface{ Cancel() }
 
-func (f *Front) adopt(accepted net.Conn, inside bool) *conn {
-	c := &conn{socket: socket.Quicken(accepted), front: f, inside: inside}
+func (f *Front) adopt(accepted net.Conn, from entrance) *conn {
+	c := &conn{socket: socket.Quicken(accepted), front: f, entrance: from}
 	if c.Conn = c.socket; f.Certs.Current().Server != nil {
 		c.either = &eitherConn{Conn: c.socket}
 		c.Conn = c.either
 	}
 	c.out = stall.Writer{Conn: c.Conn, Limit: f.settings.Load().commTimeout}
-	from, _ := netip.ParseAddrPort(c.RemoteAddr().String())
-	c.peer.address = from.Addr().Unmap().WithZone("")
-	to, _ := netip.ParseAddrPort(c.LocalAddr().String())
-	c.onThisHost = c.peer.address.IsLoopback() || from.Addr() == to.Addr()
+	c.peer.address = addressOf(c.RemoteAddr())
 	c.peer.text, c.peer.conn = c.peer.address.String(), c
 	c.recordConnection("connect")
 	c.exchange = exchange{conn: c, step: make(chan struct{}, 2)}
@@ -135,6 +108,7 @@ func (c *conn) Close() (err error) {
 		c.front.mu.Lock()
 		delete(c.front.conns, c)
 		c.front.mu.Unlock()
+		c.front.seats.leave(c.entrance)
 		c.front.open.Done()
 	})
 	return err

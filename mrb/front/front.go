@@ -67,6 +67,7 @@ type Front struct {
 	names           nameLocks
 
 	open       sync.WaitGroup // connections
+	seats      seats
 	operations sync.WaitGroup
 	mu         sync.Mutex
 	conns      map[*conn]struct{}
@@ -111,7 +112,7 @@ func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
 	for l, handler := range map[net.Listener]fasthttp.RequestHandler{outside: f.serveOutside, inside: f.serveInside} {
 		server := f.newServer(handler)
 		servers.Go(func() {
-			_ = server.Serve(listener{l, f, l == inside}) // it returns only once l is closed
+			_ = server.Serve(&listener{Listener: l, front: f, inside: l == inside}) // it returns only once l is closed
 			_ = server.ShutdownWithContext(grace)
 		})
 	}

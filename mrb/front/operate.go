@@ -62,6 +62,9 @@ func (f *Front) find(among *endpoints, h *head) (op *operation, allowed []string
 		if err := h.header.Check(); err != nil {
 			return nil, nil, api.Refused(api.BadRequest, "%v", err)
 		}
+		if err := e.checkQuery(args); err != nil {
+			return nil, nil, err
+		}
 		op = f.newOperation(e)
 		op.parameter, op.args, op.header = parameter, slices.Clone(args), slices.Clone(h.header)
 		return op, nil, nil

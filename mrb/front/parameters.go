@@ -2,9 +2,12 @@ package front
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -23,6 +26,21 @@ const (
 	defaultLogLimit = 100
 	maxLimit        = 10000
 )
+
+// checkQuery refuses a parameter that the endpoint would ignore.
+func (e *endpoint) checkQuery(query []byte) *api.Error {
+	if len(query) == 0 {
+		return nil
+	}
+	var args fasthttp.Args
+	args.ParseBytes(query)
+	for name := range args.All() {
+		if !slices.Contains(e.query, string(name)) {
+			return api.Refused(api.BadRequest, "%s %s has no parameter %.40q; it takes %s", e.method, e.path, name, cmp.Or(strings.Join(e.query, ", "), "none"))
+		}
+	}
+	return nil
+}
 
 func (op *operation) fail(format string, args ...any) {
 	if op.err == nil {

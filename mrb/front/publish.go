@@ -67,19 +67,20 @@ func (to destination) message(op *operation) *messages.Message {
 	return m
 }
 
-// quick publishes without a goroutine of its own, unless it might have to wait for room or for the audit log.
+// quick publishes without a goroutine of its own, and so in a link's order, unless it might have to wait for room or for the audit log.
 func (to destination) quick(f *Front, op *operation) bool {
 	m := to.message(op)
-	if op.err != nil || f.settings.Load().waitForRoom > 0 || op.permit.LogsPublish(op.parameter) {
+	if op.err != nil || f.settings.Load().waitForRoom > 0 || op.permit.LogsPublish(op.parameter) && f.Audit.Waits() {
 		return false
 	}
-	if err := op.denied(op.maySend(m)); err != nil {
+	records, err := op.admitSending([]*messages.Message{m}, nil)
+	if err != nil {
 		op.answer(nil, err)
 		return true
 	}
 	size := op.content.Size()
 	f.Messages.Publish(m, func(p api.Published, err error) {
-		op.sent(nil, err, m, size)
+		op.sent(records, err, m, size)
 		op.answer(published(p), err)
 	})
 	return true
@@ -171,9 +172,12 @@ func (f *Front) transact(op *operation) (any, error) {
 }
 
 func (f *Front) listTransactions(op *operation) (any, error) {
+	q := op.query(defaultLimit)
+	if op.err != nil {
+		return nil, op.err
+	}
 	views, err := f.Messages.Transactions()
-	views = visible(op, views, func(v api.Prepared) *api.Client { return v.Owner })
-	return api.Page[api.Prepared]{Items: append([]api.Prepared{}, views...)}, err
+	return pageAt(visible(op, views, func(v api.Prepared) *api.Client { return v.Owner }), q), err
 }
 
 func decide(outcome string) handler {

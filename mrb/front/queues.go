@@ -52,7 +52,7 @@ func messageEndpoints() []endpoint {
 		{post, stored + "/dead/replay", access.Control, ofApplication.replay, selects("Run them again")},
 		{post, stored + "/dead/purge", access.Control, ofApplication.purge(true), selects("Remove them")},
 		{post, transactionsPath, access.Send, (*Front).transact, gives[api.Transacted]("Publish and acknowledge, all or none").takes(api.Transaction{}).carrying(manyMessages).audited(audit.Messages)},
-		{get, transactionsPath, read, (*Front).listTransactions, gives[api.Page[api.Prepared]]("List the prepared transactions")},
+		{get, transactionsPath, read, (*Front).listTransactions, gives[api.Page[api.Prepared]]("List the prepared transactions", "limit", "cursor")},
 		{post, transactionsPath + "/{name}/commit", use, decide(api.Commit), gives[api.Prepared]("Commit a prepared transaction").audited(audit.Queues)},
 		{post, transactionsPath + "/{name}/rollback", use, decide(api.Rollback), gives[api.Prepared]("Roll a prepared transaction back").audited(audit.Queues)},
 		{remove, transactionsPath + "/{name}", use, (*Front).forget, gives[api.Prepared]("Unlist a transaction that its timeout has decided").audited(audit.Queues)},
