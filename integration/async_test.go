@@ -243,7 +243,7 @@ func TestAsynchronousRequestsFromTheClientAndTheCommandLine(t *testing.T) {
 	check(t, err)
 	_, err = c.Result(ctx, a.Location, 0)
 	equal(t, "pending", errors.As(err, new(*client.PendingError)), true)
-	location := strings.TrimSpace(b.mrb("call", "app", "p?gate=go", "--async", "--data", "hello", "--key", "k"))
+	location := strings.TrimSpace(b.mrb("call", "app", "p?gate=go", "--async", "--data", "hello", "--idempotency-key", "k"))
 	_, _, code := b.try("result", location)
 	equal(t, "the exit code while it is pending", code, 9)
 
@@ -255,7 +255,7 @@ func TestAsynchronousRequestsFromTheClientAndTheCommandLine(t *testing.T) {
 	_, err = c.Result(ctx, a.Location, 0)
 	isError(t, err, api.NotFound)
 	equal(t, "mrb result", b.mrb("result", location, "--wait"), "hello")
-	equal(t, "the same key", b.mrb("call", "app", "p?gate=go", "--async", "--data", "hello", "--key", "k"), location+"\n")
+	equal(t, "the same key", b.mrb("call", "app", "p?gate=go", "--async", "--data", "hello", "--idempotency-key", "k"), location+"\n")
 
 	location = strings.TrimSpace(b.mrb("call", "app", "--async", "--delay", "1h"))
 	b.mrb("result", location, "--cancel")

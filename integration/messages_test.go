@@ -217,8 +217,8 @@ func TestMessageCommands(t *testing.T) {
 	equal(t, "exit code when none is ready", code, 9)
 
 	b.write("t.json", `{"publish": [{"queue": "q", "body": "one"}, {"topic": "orders.x", "body": "two"}, {"queue": "q", "body": "three"}]}`)
-	b.mrb("transaction", "send", "t.json", "--key", "k")
-	contains(t, b.mrb("transaction", "send", "t.json", "--key", "k"), "nothing was done")
+	b.mrb("transaction", "send", "t.json", "--idempotency-key", "k")
+	contains(t, b.mrb("transaction", "send", "t.json", "--idempotency-key", "k"), "nothing was done")
 	contains(t, b.mrb("queue", "browse", "q"), "one", "orders.x", "supervisor")
 	equal(t, "followed", b.mrb("receive", "q", "--follow", "--max", "2"), "one\ntwo\n")
 	b.queueHolds("q", 1, 0, 0)

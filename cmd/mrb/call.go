@@ -53,7 +53,7 @@ optional query. $MRB_PASSWORD is sent only with --user.`,
 	flags.Var(&f.timeout, "timeout", "cancel the request after this long (default none)")
 	flags.BoolVar(&f.async, "async", false, "store the request, and print the location of its result for 'mrb result'")
 	flags.Var(&f.delay, "delay", "with --async, start no sooner than this")
-	flags.StringVar(&f.key, "key", "", "with --async, an idempotency `KEY`: sending again gives the first location")
+	flags.StringVar(&f.key, "idempotency-key", "", "with --async, an idempotency `KEY`: sending again gives the first location")
 	c.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("async", "output")
 	cmd.MarkFlagsMutuallyExclusive("async", "include")
@@ -99,7 +99,7 @@ func (f *callFlags) fill(req *client.Request, args []string) error {
 		return usageError("--end-context needs --context")
 	}
 	if !f.async && (f.delay.given || f.key != "") {
-		return usageError("--delay and --key need --async")
+		return usageError("--delay and --idempotency-key need --async")
 	}
 	if f.priority == "" {
 		return nil

@@ -32,6 +32,18 @@ func runAgainstNobody(t *testing.T, line string, portOffset int) (code int, outp
 	return code, out.String()
 }
 
+func TestNoCommandHidesAGlobalFlag(t *testing.T) {
+	t.Parallel()
+	root := newCLI(nil, nil, nil).rootCommand()
+	for commands := root.Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+		for _, name := range []string{"broker", "user", "ca", "cert", "key"} {
+			if commands[0].Flags().Lookup(name) != nil {
+				t.Errorf("%s has a --%s of its own", commands[0].CommandPath(), name)
+			}
+		}
+	}
+}
+
 func TestUsageErrors(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string]string{

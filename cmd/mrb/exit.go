@@ -31,7 +31,7 @@ const exitCodesHelp = `Exit codes:
   4  wrong password, or not allowed
   5  the configuration is invalid
   6  no such application, engine, request, context, queue or transaction
-  7  the broker is busy; the request never started, so it can be sent again
+  7  the broker is busy, or its store is full or closed; it is safe to send again
   8  the request timed out or its engine was lost; it may have run
   9  the request has not ended yet, or no message is ready`
 

@@ -16,7 +16,7 @@ func (c *cli) publishCommand() *cobra.Command {
 		Long: `Publish a message to every queue that subscribes to a topic, or deliver it to one
 queue. The command ends when the message is on disk.`,
 		Example: `  mrb publish orders.new --data '{"total": 120}' --content-type application/json
-  mrb publish --queue mail --data-file letter.eml --delay 5m --key letter-17`,
+  mrb publish --queue mail --data-file letter.eml --delay 5m --idempotency-key letter-17`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if (len(args) == 0) == (m.Queue == "") {
 				return usageError("name a topic, or one queue with --queue")
@@ -38,7 +38,7 @@ queue. The command ends when the message is on disk.`,
 	flags.Var(&delay, "delay", "deliver no sooner than this")
 	flags.StringVar(&m.Label, "label", "", "the access `LABELS` that a receiver needs, such as 0,5")
 	flags.Var(&ttl, "ttl", "make it a dead letter if it waits this long (default the topic's TimeToLive)")
-	flags.StringVar(&m.IdempotencyKey, "key", "", "an idempotency `KEY`, with which publishing again adds nothing")
+	flags.StringVar(&m.IdempotencyKey, "idempotency-key", "", "an idempotency `KEY`, with which publishing again adds nothing")
 	return c.changeAction(cmd, func(ctx context.Context, link *client.Client, args []string) (err error) {
 		if len(args) > 0 {
 			m.Topic = args[0]

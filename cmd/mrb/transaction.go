@@ -44,7 +44,7 @@ input. With "prepare": "NAME", the transaction stays open until it is decided.`,
          "ack": [{"queue": "transfers", "receipt": "1x4"}]}' | mrb transaction send -`,
 		Args: takes(1, 1),
 	}
-	key := cmd.Flags().String("key", "", "an idempotency `KEY`, with which sending again does nothing")
+	key := cmd.Flags().String("idempotency-key", "", "an idempotency `KEY`, with which sending again does nothing")
 	return c.changeAction(cmd, func(ctx context.Context, link *client.Client, args []string) error {
 		var t api.Transaction
 		if err := c.readJSON(args[0], &t); err != nil {
