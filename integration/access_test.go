@@ -179,6 +179,17 @@ func TestAnEngineThatEchoesHeadersConfirmsNoGuess(t *testing.T) {
 	}
 }
 
+func TestNoAuthorizationGetsTheResultOfAnAddress(t *testing.T) {
+	t.Parallel()
+	b := start(t, httpEngine(t, "app", echoBody))
+	location := func(header ...string) string {
+		return b.async("app", "x", append(header, api.HeaderIdempotencyKey, "k")...).Location
+	}
+	first := location()
+	equal(t, "the same sender finds it", location(), first)
+	equal(t, "another finds it", location("Authorization", "127.0.0.1") == first, false)
+}
+
 func TestALinksLoginIsCheckedAtItsUpgrade(t *testing.T) {
 	t.Parallel()
 	b := startSecured(t, "")

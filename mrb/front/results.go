@@ -75,7 +75,9 @@ func (f *Front) jobOf(q *router.Request, h *head) job {
 	op := f.newOperation(&f.submit)
 	op.request, op.content, op.wishes = q, &q.Call, h.wishes
 	// A key is its sender's own. Without a name, that is whoever shows the same credentials or address.
-	op.from.key = cmp.Or(q.Owner, string(h.credential), q.Address.String())
+	if op.from.key = cmp.Or(q.Owner, q.Address.String()); q.Owner == "" && len(h.credential) > 0 {
+		op.from.key = "Authorization: " + string(h.credential) // so that none can pass for an address
+	}
 	return op
 }
 
