@@ -186,7 +186,7 @@ func runTime(r api.Request) string {
 }
 
 func requester(user, address string) string {
-	if user == "" {
+	if user == "" || user == address {
 		return address
 	}
 	return user + "@" + address
