@@ -205,9 +205,9 @@ func TestAnUnknownParameterIsRefused(t *testing.T) {
 	t.Parallel()
 	b := start(t, "")
 	for path, advice := range map[string]string{
-		"/api/engines?limit=1&aplication=e": `"aplication"; it takes application, limit, cursor`,
-		"/api/queue?engine=1":               `"engine"`,
-		"/api/store?limit":                  "it takes none",
+		"/api/engines?limit=1&app=e": `"app"; it takes application, limit, cursor`,
+		"/api/queue?engine=1":        `"engine"`,
+		"/api/store?limit":           "it takes none",
 	} {
 		contains(t, b.api("GET", path, "").fails(t, api.BadRequest, api.NeverStarted).Detail, advice)
 	}

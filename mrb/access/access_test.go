@@ -134,7 +134,7 @@ func TestOnlyAnEnginesTokenIsSecretAndOthersAreLookedUpOnce(t *testing.T) {
 		c, _ := session.Call(t.Context(), rules, &Shown{Authorization: []byte(authorization)}, "app")
 		return c.Secret()
 	}
-	if isSecret("Bearer theirs") || isSecret("Bearer theirs") || lookUps != 1 || !session.caller.Until.IsZero() {
+	if first := isSecret("Bearer theirs"); first || isSecret("Bearer theirs") || lookUps != 1 || !session.caller.Until.IsZero() {
 		t.Errorf("an application's own token is secret, or is looked up again: %d times so far", lookUps)
 	}
 	if !isSecret("Bearer ours") || !isSecret("bearer  ours") {
