@@ -11,6 +11,7 @@ import (
 	"github.com/mrb-broker/mrb/engines/proxy"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/call"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/monitor"
 )
@@ -46,7 +47,7 @@ func (e *engine) borrow(cfg *ini.Config) error {
 	e.helpers.Go(func() {
 		_ = l.serve(func(r wire.Register) (func(), error) { // end reads the cause from the link
 			e.registered <- r
-			return func() { signal(e.nudge) }, nil
+			return func() { nudge.Send(e.nudge) }, nil
 		})
 	})
 	return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/monitor"
 )
@@ -160,7 +161,7 @@ func (e *engine) forget(cause error) {
 		e.settle()
 	}
 	f.publish(a)
-	signal(f.changed)
+	nudge.Send(f.changed)
 	close(e.gone)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/mrb-broker/mrb/engines/process"
 	"github.com/mrb-broker/mrb/engines/proxy"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/monitor"
 )
@@ -193,7 +194,7 @@ func (e *engine) attach(r wire.Register) (err error) {
 	offer := Offer{
 		ID: e.id, Application: e.app.Name, Threads: r.Threads, MaxThreads: r.MaxThreads, Priority: r.Priority,
 		Supervised: e.pool != nil && e.origin != api.Address, ByHand: e.origin == api.ByHand, Lent: e.origin == api.Lent,
-		MaxRequests: e.recipe.MaxRequests, Notify: func() { signal(e.nudge) },
+		MaxRequests: e.recipe.MaxRequests, Notify: func() { nudge.Send(e.nudge) },
 	}
 	if e.origin == api.Remote {
 		e.kind, e.hosts = ini.Kind(r.Kind), f.namesOf(e.hosts[0], r.Host)
@@ -217,7 +218,7 @@ func (e *engine) attach(r wire.Register) (err error) {
 	e.refresh()
 	e.event(monitor.EngineStarted, "is ready with %d threads", r.Threads)
 	f.publish(e.app)
-	signal(f.changed)
+	nudge.Send(f.changed)
 	return nil
 }
 
@@ -250,7 +251,7 @@ func (e *engine) retire(drain time.Duration, reason string) {
 		e.refresh()
 		e.fleet.publish(e.app)
 	}
-	signal(e.nudge)
+	nudge.Send(e.nudge)
 }
 
 func (e *engine) retiring() bool { return e.reason != "" }

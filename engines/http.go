@@ -11,6 +11,7 @@ import (
 
 	"github.com/mrb-broker/mrb/engines/proxy"
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/socket"
 	"github.com/mrb-broker/mrb/internal/wire"
 )
@@ -37,7 +38,7 @@ func (e *engine) serveHTTP(address string, cfg *ini.Config) {
 	e.helpers.Go(func() {
 		if p.until(e.ctx) {
 			e.registered <- wire.Register{Threads: r.Threads, MaxThreads: r.MaxThreads}
-			p.keep(e.ctx, e.probePause, func() { signal(e.nudge) })
+			p.keep(e.ctx, e.probePause, func() { nudge.Send(e.nudge) })
 		}
 	})
 }
@@ -75,7 +76,7 @@ func (p *prober) doubt() {
 	p.mu.Lock()
 	p.unfit = true
 	p.mu.Unlock()
-	signal(p.again)
+	nudge.Send(p.again)
 }
 
 // until probes until one succeeds, and reports false if ctx ends first.

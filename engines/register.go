@@ -13,6 +13,7 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/names"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/internal/wire"
 	"github.com/mrb-broker/mrb/monitor"
 )
@@ -64,7 +65,7 @@ func (f *Fleet) ServeEngine(conn *wire.Conn, token string, peer netip.Addr, vet 
 		if err != nil {
 			return nil, err
 		}
-		return func() { signal(e.nudge) }, nil
+		return func() { nudge.Send(e.nudge) }, nil
 	})
 	if l.notify == nil && !errors.Is(err, wire.ErrClosed) {
 		f.monitor.Event(monitor.Event{Kind: monitor.Fault, Message: fmt.Sprintf("An engine at %v could not register: %v", peer, err)})

@@ -7,6 +7,7 @@ import (
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/ini"
 	"github.com/mrb-broker/mrb/internal/names"
+	"github.com/mrb-broker/mrb/internal/nudge"
 )
 
 // Apply makes cfg the fleet's configuration, and begins to start, roll and retire
@@ -40,7 +41,7 @@ func (f *Fleet) Apply(cfg *ini.Config) (changes api.Reloaded, wait func() error)
 		}
 	}
 	slices.Sort(changes.Removed)
-	signal(f.changed)
+	nudge.Send(f.changed)
 	return changes, f.rollAll(rolls, "mgrb.ini has changed")
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/api"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/monitor"
 )
 
@@ -113,7 +114,7 @@ func (f *Fleet) fill(p *pool) (started []*engine) {
 	for range p.entry.Start - p.permanent() {
 		started = append(started, f.launch(p, order{permanent: true}))
 	}
-	signal(f.changed)
+	nudge.Send(f.changed)
 	return started
 }
 

@@ -25,6 +25,9 @@ func TestWebRequesterURLs(t *testing.T) {
 		contains(t, b.do("POST", b.outside(path), asked, "Content-Type", "application/x-www-form-urlencoded").ok(t).body, "POST /by%20month\r\n", "\r\n\r\n"+passed)
 	}
 	contains(t, b.do("PUT", b.outside("/?"+asked), "appname=a plain body").ok(t).body, "\r\n\r\nappname=a plain body")
+	if seen := b.do("GET", b.outside("/?PASS=secret&"+asked), "").ok(t).body; strings.Contains(seen, "Authorization") || strings.Contains(seen, "secret") {
+		t.Errorf("PASS without USER has reached the engine:\n%s", seen)
+	}
 
 	var form strings.Builder
 	parts, file := multipart.NewWriter(&form), noise(100000)

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/client"
@@ -106,6 +107,8 @@ func (c *cli) report(err error, command string) int {
 		c.note("Start one with 'mrb serve', or name its host and BrokerPort with --broker or $MRB_BROKER.")
 	case code == exitDenied && c.password == "":
 		c.note("No password was given; set $MRB_PASSWORD.")
+	case code == exitDenied && c.user == "" && strings.HasSuffix(command, " call"):
+		c.note("A call sends $MRB_PASSWORD only with --user.")
 	case code == exitDenied:
 		c.note("Check the password. Controls need PasswordSupervisor; reading also takes PasswordQuery.")
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mrb-broker/mrb/ini"
+	"github.com/mrb-broker/mrb/internal/nudge"
 	"github.com/mrb-broker/mrb/monitor/logs"
 )
 
@@ -86,15 +87,8 @@ func (l *Log) Prepare(cfg *ini.Config) (commit, abort func(), err error) {
 		l.turn <- struct{}{}
 		l.writeNext(s)
 		<-l.turn
-		signal(l.changed)
+		nudge.Send(l.changed)
 	}, func() {}, nil // the file is open only during a write
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // Wants reports whether records of the category are kept.
@@ -124,7 +118,7 @@ func (l *Log) Write(r Record) error {
 		b.add(line)
 	}
 	if !wait && (b.records >= s.Buffer || len(b.lines) >= batchSize) {
-		signal(l.full)
+		nudge.Send(l.full)
 	}
 	l.mu.Unlock()
 

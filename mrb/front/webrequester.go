@@ -104,7 +104,9 @@ func (f *Front) rehearseWeb(ctx *fasthttp.RequestCtx) *api.Error {
 
 // headerFor says in headers what the parameters ask for.
 func headerFor(asked magic.Request, sent api.Header) (h api.Header) {
-	h = append(h, sent...)
+	if h = append(h, sent...); asked.User == "" {
+		asked.Password = "" // alone it is Magic's way to give the broker's password, which no engine may see
+	}
 	for _, line := range [][2]string{
 		{api.HeaderPriority, asked.Priority}, {api.HeaderContext, asked.Context}, {"Authorization", wire.Basic(asked.User, asked.Password)},
 	} {
