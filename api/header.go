@@ -75,19 +75,34 @@ func (h Header) Get(name string) string {
 func (h Header) Check() error {
 	for line := range bytes.Lines(h) {
 		name, value := splitLine(line)
-		valid := len(name) > 0 || len(bytes.TrimRight(line, "\r\n")) == 0
+		var faults uint8
 		for _, c := range name {
-			valid = valid && httpguts.IsTokenRune(rune(c))
+			faults |= unfit[c] & inName
 		}
 		for _, c := range value {
-			valid = valid && !isControl(c)
+			faults |= unfit[c] & inValue
 		}
-		if !valid {
+		if faults != 0 || len(name) == 0 && len(bytes.TrimRight(line, "\r\n")) > 0 {
 			return fmt.Errorf(`the header line %.40q is not "Name: value" without control characters`, name)
 		}
 	}
 	return nil
 }
+
+const inName, inValue = 1, 2
+
+// unfit says where in a line each byte cannot be. Every header of every request is looked up here.
+var unfit = func() (table [256]uint8) {
+	for c := range table {
+		if !httpguts.IsTokenRune(rune(c)) {
+			table[c] |= inName
+		}
+		if isControl(byte(c)) {
+			table[c] |= inValue
+		}
+	}
+	return table
+}()
 
 // splitLine gives no name for a line without a colon.
 func splitLine(line []byte) (name, value []byte) {

@@ -9,10 +9,13 @@
 package socket
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
@@ -21,6 +24,9 @@ type Conn struct {
 	*net.TCPConn
 	raw     syscall.RawConn
 	in, out transfer
+
+	mu            sync.Mutex
+	wanted, armed time.Time // the read deadline, and the one that the runtime knows, which is never later
 }
 
 // transfer is a read or a write that is under way. Its step is made once, so that neither allocates.
@@ -73,12 +79,44 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, nil
 	}
 	c.in.buf, c.in.n, c.in.errno = p, 0, 0
-	n, err := c.in.finish("read", c.raw.Read(c.in.step))
+	err := c.raw.Read(c.in.step)
+	for err != nil && errors.Is(err, os.ErrDeadlineExceeded) && c.rearm() {
+		err = c.raw.Read(c.in.step)
+	}
+	n, err := c.in.finish("read", err)
 	if n == 0 && err == nil {
 		err = io.EOF
 	}
 	return n, err
 }
+
+// SetReadDeadline only notes a deadline that moves later, as a server's does with
+// each request. The earlier one then wakes Read, which waits on.
+func (c *Conn) SetReadDeadline(t time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.wanted = t; t.IsZero() || !c.armed.IsZero() && !t.Before(c.armed) {
+		return nil
+	}
+	c.armed = t
+	return c.TCPConn.SetReadDeadline(t)
+}
+
+// SetDeadline sets both deadlines.
+func (c *Conn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+// rearm reports whether the deadline that has passed was one that has since moved.
+func (c *Conn) rearm() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.armed = c.wanted
+	return c.TCPConn.SetReadDeadline(c.armed) == nil && (c.armed.IsZero() || time.Until(c.armed) > 0)
+}
+
+// WriteTo goes through Read, which the embedded one would not.
+func (c *Conn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, struct{ io.Reader }{c}) }
 
 func (c *Conn) Write(p []byte) (int, error) {
 	c.out.buf, c.out.n, c.out.errno = p, 0, 0

@@ -130,3 +130,15 @@ func TestOtherConnectionsStayAsTheyAre(t *testing.T) {
 		t.Error("a pipe was wrapped")
 	}
 }
+
+func TestOnlyTheLastReadDeadlineCounts(t *testing.T) {
+	const short, long = 10 * time.Millisecond, 80 * time.Millisecond
+	for _, deadlines := range [][2]time.Duration{{short, long}, {-time.Hour, long}, {time.Hour, short}} {
+		conn, _ := pair(t)
+		began := time.Now()
+		check(t, errors.Join(conn.SetReadDeadline(began.Add(deadlines[0])), conn.SetReadDeadline(began.Add(deadlines[1]))))
+		if _, err := io.Copy(io.Discard, conn); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) < deadlines[1] {
+			t.Errorf("%v: got %v after %v", deadlines, err, time.Since(began))
+		}
+	}
+}

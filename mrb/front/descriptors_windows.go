@@ -4,3 +4,5 @@ import "math"
 
 // descriptorLimit is none: Windows sets no such limit.
 func descriptorLimit() int { return math.MaxInt32 }
+
+func growDescriptorTable() {}

@@ -109,6 +109,7 @@ func (f *Front) Serve(ctx context.Context, outside, inside net.Listener) {
 	grace, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var servers sync.WaitGroup
+	servers.Go(growDescriptorTable)
 	for l, handler := range map[net.Listener]fasthttp.RequestHandler{outside: f.serveOutside, inside: f.serveInside} {
 		server := f.newServer(handler)
 		servers.Go(func() {
