@@ -133,8 +133,8 @@ func TestOtherConnectionsStayAsTheyAre(t *testing.T) {
 
 func TestOnlyTheLastReadDeadlineCounts(t *testing.T) {
 	const short, long = 10 * time.Millisecond, 80 * time.Millisecond
+	conn, _ := pair(t)
 	for _, deadlines := range [][2]time.Duration{{short, long}, {-time.Hour, long}, {time.Hour, short}} {
-		conn, _ := pair(t)
 		began := time.Now()
 		check(t, errors.Join(conn.SetReadDeadline(began.Add(deadlines[0])), conn.SetReadDeadline(began.Add(deadlines[1]))))
 		if _, err := io.Copy(io.Discard, conn); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(began) < deadlines[1] {
