@@ -23,6 +23,7 @@ type pool struct {
 	due     time.Time
 
 	turn   chan struct{} // held while an engine is replaced, so that the others serve
+	rolls  int           // ordered, and not done
 	stops  int           // by an operator or a reload; each ends the rolls that were ordered before it
 	shrunk bool          // its entry starts fewer engines than it did, and no roll has acted on that
 	recall *recall       // waits for the next engine that is lent

@@ -51,15 +51,18 @@ func (p *pool) endTurn() { <-p.turn }
 // If it cannot start, e serves on, or else an engine like e does. The fleet is
 // locked, except while this waits; the caller has the pool's turn.
 func (e *engine) replace(r *recipe, reason string) error {
-	f, p, want := e.fleet, e.pool, e.pool.want
-	f.until(func() bool { return e.retiring() || isClosed(e.gone) || !e.shouldLinger() })
+	f, p := e.fleet, e.pool
+	// A corrected file need not wait for the StartTimeout of a broken one, so no wait for a start outlasts this.
+	overtaken := func() bool { return p.rolls > 0 && !reflect.DeepEqual(p.want, r) }
+	f.until(func() bool { return e.retiring() || isClosed(e.gone) || overtaken() || !e.shouldLinger(r) })
 	o := e.successor()
 	o.recipe = r
 	if isClosed(e.ready) || r != p.recipe { // something that works is at stake
 		o.trial, o.replaces = true, e
 	}
 	switch {
-	case e.retiring() || isClosed(e.gone):
+	case e.retiring() || isClosed(e.gone) || overtaken():
+		e.recycling = false
 		return nil
 	case e.origin == api.Lent:
 		return e.recall(r, reason)
@@ -74,13 +77,12 @@ func (e *engine) replace(r *recipe, reason string) error {
 	if next == nil || e.origin == api.Address { // e was dismissed, or there is no start to fail
 		return nil
 	}
-	// A corrected file need not wait for the StartTimeout of a broken one.
-	if f.until(func() bool { return next.decided() || !reflect.DeepEqual(p.want, want) }); !next.decided() {
+	if f.until(func() bool { return next.decided() || overtaken() }); !next.decided() {
 		next.retire(0, "mgrb.ini has changed again")
 		f.until(next.decided)
 	}
 	if !isClosed(next.ready) {
-		f.until(func() bool { return next.next == nil || next.next.decided() })
+		f.until(func() bool { return next.next == nil || !isClosed(e.ready) || next.next.decided() || overtaken() })
 		return next.startFailed()
 	}
 	if !isClosed(e.gone) {
@@ -90,15 +92,17 @@ func (e *engine) replace(r *recipe, reason string) error {
 }
 
 // shouldLinger reports whether e, with no room for its replacement, had better serve on: a
-// draining engine will leave room, or e is the only one that works and another is starting.
-func (e *engine) shouldLinger() bool {
+// draining engine will leave room, or e is the only one that works and another is starting from r.
+func (e *engine) shouldLinger(r *recipe) bool {
 	p, all := e.pool, e.app.engines
 	if p.hasRoom() || !isClosed(e.ready) || e.origin == api.Lent {
 		return false
 	}
 	alone := !slices.ContainsFunc(all, func(o *engine) bool { return o != e && o.working() })
 	return p.entry.Max > len(p.serving()) && slices.ContainsFunc(all, (*engine).retiring) ||
-		alone && slices.ContainsFunc(all, func(o *engine) bool { return o.coming() && o.attempt == 0 })
+		alone && slices.ContainsFunc(all, func(o *engine) bool {
+			return o.coming() && o.attempt == 0 && (o.pool != p || reflect.DeepEqual(o.recipe, r))
+		})
 }
 
 // giveBack undoes a replacement that has not become ready. The fleet has been

@@ -20,7 +20,9 @@ func (f *Fleet) rollAll(pools []*pool, reason string) (wait func() error) {
 	byApp, stops := map[*application][]*pool{}, map[*pool]int{}
 	for _, p := range pools {
 		byApp[p.app], stops[p] = append(byApp[p.app], p), p.stops
+		p.rolls++
 	}
+	f.moved.Broadcast() // a replacement may be overtaken now
 	var rolls sync.WaitGroup
 	var failures []error
 	for a, pools := range byApp {
@@ -57,6 +59,7 @@ func (f *Fleet) rollAll(pools []*pool, reason string) (wait func() error) {
 func (f *Fleet) roll(p *pool, stops int, reason string) (started []*engine, err error) {
 	f.takeTurn(p)
 	defer p.endTurn()
+	defer func() { p.rolls-- }()
 	before := p.recipe
 	for tried := p.want; ; {
 		switch {
