@@ -149,11 +149,11 @@ func TestReadyPathDecidesReadinessAndHealth(t *testing.T) {
 	b.start()
 	contains(t, b.application("never").LastExit.Reason, "StartTimeout (300ms)")
 
-	first := b.later("slow?gate=done")
+	first := b.later("slow?note=began&gate=done")
 	e := b.inStates("slow", api.Starting)[0]
 	eventually(t, "the wait has passed the other limits", func() bool { return b.application("slow").OldestWaitMS > 500 })
 	b.unlink("slow.broken")
-	b.queued("slow", 0, 1)
+	eventually(t, "the engine runs the request", func() bool { return b.read("began") != "" })
 
 	b.write("slow.broken", "")
 	b.inStates("slow", api.Unresponsive)
