@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/mrb-broker/mrb/api"
 	"github.com/mrb-broker/mrb/internal/wire"
@@ -40,19 +39,6 @@ func startGated(t *testing.T, config string, files ...string) *broker {
 func (b *broker) unlink(name string) {
 	b.t.Helper()
 	check(b.t, os.Remove(b.path(name)))
-}
-
-// launchAs is launch for another command line, to which it adds "serve".
-func (b *broker) launchAs(argv ...string) {
-	b.t.Helper()
-	cmd, exited := exec.Command(argv[0], append(argv[1:], "serve", "--config", b.path("mgrb.ini"))...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = b.console, b.console, time.Second
-	check(b.t, cmd.Start())
-	b.cmd, b.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // wait reads the exit code
-	}()
 }
 
 // killOutright ends the broker with SIGKILL.

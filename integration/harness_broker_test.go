@@ -81,7 +81,13 @@ func (b *broker) read(name string) string {
 // launch runs the process, and does not wait for it to listen.
 func (b *broker) launch() {
 	b.t.Helper()
-	args := slices.Concat(b.within, []string{"mrb", "serve", "--config", b.path("mgrb.ini")})
+	b.launchAs(slices.Concat(b.within, []string{"mrb"})...)
+}
+
+// launchAs is launch for another command line, to which it adds "serve".
+func (b *broker) launchAs(argv ...string) {
+	b.t.Helper()
+	args := slices.Concat(argv, []string{"serve", "--config", b.path("mgrb.ini")})
 	cmd, exited := exec.Command(args[0], args[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = b.console, b.console, time.Second
 	check(b.t, cmd.Start())
